@@ -1,0 +1,175 @@
+#include "tests/support/harness.h"
+
+#include <ftw.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define MAX_TESTS         1024
+#define MAX_SCRATCH_PATHS 4096
+#define TIMEOUT_SECONDS   180 /* Only to end a hang: sanitizers on a busy machine are slow. */
+
+static struct registered_test {
+    const TTest *test;
+    int rounds;
+    bool needs_postgres;
+} tests[MAX_TESTS];
+static size_t test_count;
+static char scratch[PATH_MAX];
+
+void test_register(const TTest *test, int rounds, bool needs_postgres)
+{
+    if (test_count == MAX_TESTS)
+        abort();
+    tests[test_count++] = (struct registered_test){test, rounds, needs_postgres};
+}
+
+static uint64_t seed(void)
+{
+    const char *text = getenv("TIDEPOOL_SEED");
+    return text ? strtoull(text, NULL, 10) : 1;
+}
+
+void test_fail(const char *file, int line, const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    _ck_assert_failed(file, line, "", "%s", message);
+    abort();
+}
+
+void test_expect_equal(const char *file, int line, const char *text, int64_t actual,
+                       int64_t expected)
+{
+    if (actual != expected)
+        test_fail(file, line, "%s is %" PRId64 ", not %" PRId64, text, actual, expected);
+}
+
+void test_expect_result(const char *file, int line, const char *text, int64_t actual, int expected,
+                        const char *words)
+{
+    if (actual != expected)
+        test_fail(file, line, "%s gave %" PRId64 ", not %d; the last error is \"%s\"", text, actual,
+                  expected, tide_last_error());
+    if (!strstr(tide_last_error(), words))
+        test_fail(file, line, "%s said \"%s\", without \"%s\"", text, tide_last_error(), words);
+}
+
+const char *scratch_path(const char *name)
+{
+    static char *paths[MAX_SCRATCH_PATHS];
+    static _Atomic size_t path_count;
+    size_t slot = path_count++;
+    EXPECT(slot < MAX_SCRATCH_PATHS);
+    EXPECT(asprintf(&paths[slot], "%s/%s", scratch, name) > 0);
+    return paths[slot];
+}
+
+const char *postgres_bindir(void)
+{
+    const char *bindir = getenv("TIDEPOOL_POSTGRES");
+    return bindir && *bindir ? bindir : NULL;
+}
+
+void run_shell(const char *format, ...)
+{
+    char *command;
+    va_list arguments;
+    va_start(arguments, format);
+    EXPECT(vasprintf(&command, format, arguments) > 0);
+    va_end(arguments);
+    if (system(command) != 0)
+        FAIL("this command failed: %s", command);
+    free(command);
+}
+
+struct random random_stream(uint64_t stream)
+{
+    struct random random = {seed() << 32 ^ stream};
+    return (struct random){random_next(&random)};
+}
+
+/* A Weyl sequence through a folded 128-bit product. */
+uint64_t random_next(struct random *random)
+{
+    uint64_t step = random->state += 0x9e3779b97f4a7c15;
+    __uint128_t product = (__uint128_t)step * (step ^ 0xd6e8feb86659fd93);
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+uint32_t random_below(struct random *random, uint32_t bound)
+{
+    return (uint32_t)((random_next(random) >> 32) * bound >> 32);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)info, (void)kind, (void)place;
+    return remove(path);
+}
+
+static bool run_round(const TTest *test, int round)
+{
+    const char *temporary = getenv("TMPDIR");
+    snprintf(scratch, sizeof scratch, "%s/tidepool-test-XXXXXX", temporary ? temporary : "/tmp");
+    if (!mkdtemp(scratch) || chmod(scratch, 0755) != 0) {
+        printf("# cannot make %s: %m\n", scratch);
+        return false;
+    }
+
+    TCase *tcase = tcase_create(test->name);
+    tcase_set_timeout(tcase, TIMEOUT_SECONDS);
+    tcase_add_loop_test(tcase, test, round, round + 1);
+    Suite *suite = suite_create(test->file);
+    suite_add_tcase(suite, tcase);
+    SRunner *runner = srunner_create(suite);
+    fflush(stdout);
+    srunner_run_all(runner, CK_SILENT);
+
+    bool has_passed = srunner_ntests_run(runner) == 1 && srunner_ntests_failed(runner) == 0;
+    TestResult **failures = srunner_failures(runner);
+    if (srunner_ntests_failed(runner))
+        printf("# %s:%d: %s (round %d, TIDEPOOL_SEED=%" PRIu64 ")\n", tr_lfile(failures[0]),
+               tr_lno(failures[0]), tr_msg(failures[0]), round, seed());
+    free(failures);
+    srunner_free(runner);
+    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return has_passed;
+}
+
+static bool is_selected(const char *name, char **patterns)
+{
+    for (char **pattern = patterns; *pattern; pattern++)
+        if (strstr(name, *pattern))
+            return true;
+    return !*patterns;
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    int reported = 0, failed = 0;
+    for (const struct registered_test *entry = tests; entry < tests + test_count; entry++) {
+        const char *name = entry->test->name;
+        if (!is_selected(name, argv + 1))
+            continue;
+        if (entry->needs_postgres && !postgres_bindir()) {
+            printf("ok %d %s # SKIP needs PostgreSQL 18\n", ++reported, name);
+            continue;
+        }
+        bool has_passed = true;
+        for (int round = 0; round < entry->rounds && has_passed; round++)
+            has_passed = run_round(entry->test, round);
+        printf("%s %d %s\n", has_passed ? "ok" : "not ok", ++reported, name);
+        failed += !has_passed;
+    }
+    printf("1..%d\n", reported);
+    return failed || !reported;
+}
