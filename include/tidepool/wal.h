@@ -42,7 +42,9 @@ enum {
     TIDE_WAL_REPLICATION_ORIGIN,
     TIDE_WAL_GENERIC,
     TIDE_WAL_LOGICAL_MESSAGE,
-    TIDE_WAL_FIRST_CUSTOM = 128, /* From here to 255 they belong to extensions and embedders. */
+    TIDE_WAL_FIRST_CUSTOM = 128, /* These belong to extensions and embedders. */
+    TIDE_WAL_LAST_CUSTOM = 254,
+    TIDE_WAL_POOL = 255, /* A store's extends, truncates and drops. */
 };
 
 #define TIDE_WAL_MAX_BLOCKS       33

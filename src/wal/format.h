@@ -126,6 +126,10 @@ struct __attribute__((packed)) wal_image_header {
 #define WAL_CRC_START UINT32_MAX
 uint32_t tp_crc32c(uint32_t crc, const void *bytes, size_t count);
 
+/* tide_wal_restore_image() for an image apart from its block. `flags` are the block's. */
+int tp_wal_expand_image(const uint8_t *image, size_t bytes, size_t hole_offset, size_t hole_bytes,
+                        unsigned flags, void *page);
+
 /* ---- Kinds that concern the log or whole files; src/access has those that change pages ---- */
 
 enum {
@@ -189,16 +193,34 @@ struct wal_create {
     uint32_t fork;
 };
 
-enum {
-    WAL_TRUNCATE_HEAP = 0x1,
-    WAL_TRUNCATE_VM = 0x2,
-    WAL_TRUNCATE_FSM = 0x4,
-};
-
 struct wal_truncate {
     uint32_t heap_blocks; /* The maps are cut to suit a main fork of this size. */
     tide_relid rel;
-    uint32_t forks;
+    uint32_t forks; /* TRUNCATE_*, in access/maps.h */
+};
+
+/* Our own: each holds any number of its items. */
+enum {
+    POOL_EXTEND = 0x00,   /* tide_page_id: the fork grew to `block` blocks. */
+    POOL_TRUNCATE = 0x10, /* tide_page_id: the fork was cut to `block` blocks. */
+    POOL_DROP = 0x20,     /* tide_relid */
+};
+
+enum {
+    CLOG_ZERO_PAGE = 0x00, /* An int64_t page of pg_xact. */
+    CLOG_TRUNCATE = 0x10,  /* The first such page to keep, then more. */
+};
+
+/* These hold uint32_t ids. */
+enum {
+    DATABASE_COPY = 0x00,   /* Database and tablespace, then those of the template. */
+    DATABASE_CREATE = 0x10, /* Database and tablespace; later records fill it. */
+    DATABASE_DROP = 0x20,   /* Database, a count, and that many tablespaces. */
+};
+
+enum {
+    TABLESPACE_CREATE = 0x00, /* Its id, then a path and a zero byte. */
+    TABLESPACE_DROP = 0x10,   /* Its id. */
 };
 
 enum {
