@@ -71,7 +71,6 @@ typedef struct {
 typedef struct {
     tide_lsn start_lsn;
     tide_wal_end end; /* Where replay stopped, and why. */
-    uint32_t timeline;
     uint32_t threads;
     uint64_t records;
     uint64_t changes;           /* One for each page that a record changes. */

@@ -52,10 +52,11 @@ enum {
 
 /* A block's flags. */
 #define TIDE_BLOCK_WILL_INIT   0x01U /* The record builds the page anew, without reading it. */
-#define TIDE_BLOCK_APPLY_IMAGE 0x02U /* The image is the page after the change; redo restores it. */
-#define TIDE_BLOCK_IMAGE_PGLZ  0x04U /* How the image is compressed, if it is. */
-#define TIDE_BLOCK_IMAGE_LZ4   0x08U
-#define TIDE_BLOCK_IMAGE_ZSTD  0x10U
+#define TIDE_BLOCK_APPLY_IMAGE 0x02U /* The image is the page after the change; redo restores it.  \
+                                      */
+#define TIDE_BLOCK_IMAGE_PGLZ 0x04U  /* How the image is compressed, if it is. */
+#define TIDE_BLOCK_IMAGE_LZ4  0x08U
+#define TIDE_BLOCK_IMAGE_ZSTD 0x10U
 
 /* A record's reference to one page. Its bytes are not aligned. */
 typedef struct {
@@ -117,9 +118,10 @@ typedef struct {
      * 0: the first record that starts in the oldest segment. */
     tide_lsn start_lsn;
     uint64_t system_id;     /* Segments of another system end the log. 0: the oldest segment's. */
-    uint32_t timeline;      /* Its history file leads the way to it. 0: the newest. */
     uint32_t segment_bytes; /* 0: the oldest segment's. */
-    const tide_io *io;      /* NULL: the real file system. */
+    /* Its history file leads the way to it. 0: move to each newer timeline that has segments. */
+    uint32_t timeline;
+    const tide_io *io; /* NULL: the real file system. */
 } tide_wal_reader_options;
 
 /* clang-format off */
@@ -140,6 +142,9 @@ void tide_wal_reader_close(tide_wal_reader *reader);
  * and yet makes no sense. None of those is the end of the log. */
 int tide_wal_read(tide_wal_reader *reader, const tide_wal_record **out);
 
+/* Goes to where a record starts, or to the end_lsn of the one before, and forgets what it read. */
+void tide_wal_reader_seek(tide_wal_reader *reader, tide_lsn lsn);
+
 typedef enum {
     TIDE_WAL_END_NONE,       /* The last read gave a record. */
     TIDE_WAL_END_ZEROS,      /* Nothing was written there. */
@@ -156,8 +161,9 @@ typedef struct {
     tide_lsn end_lsn;  /* Where it ends. */
     /* Nonzero if the log ends inside a record: the first page that fails to continue it. */
     tide_lsn missing_lsn;
+    uint32_t timeline; /* Of the last page read. */
     tide_wal_end_cause cause;
-    char reason[156]; /* The cause in words, with its position. */
+    char reason[152]; /* The cause in words, with its position. */
 } tide_wal_end;
 
 /* How far the reader has come and, if the last read gave no record, why. */

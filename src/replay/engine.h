@@ -29,6 +29,7 @@ struct engine_setup {
     struct apply_options apply;
     const tide_record_type *record_types;
     size_t record_type_count;
+    bool skips_unknown_blockless; /* Passes over other custom records if they name no block. */
 
     /* These may be NULL. They run on the calling thread, and a negative result fails the run. */
     void *context;
@@ -51,10 +52,13 @@ enum {
     ENGINE_PAUSED,
 };
 
-/* Applies records until the reader has no more or on_progress asks for a pause, and returns which.
+#define WHOLE_LOG UINT64_MAX
+
+/* Applies the records that start before `until_lsn`, unless on_progress asks for a pause first.
  * Either way all that was read is then in the pool, so tide_wal_reader_get_end() tells how far
- * replay has come. Call it again to go on. After a failure the engine can only be closed. */
-int tp_engine_run(struct engine *engine);
+ * replay has come. Call it again to go on. After a failure it must not be run again; if that was
+ * -ENOTSUP, the pool has all records before the one at fault. */
+int tp_engine_run(struct engine *engine, tide_lsn until_lsn);
 
 /* Fails with -EBADMSG if a record needed a page that was absent, and no truncate or drop has
  * excused that since. While it fails, replay must not move the directory's redo point. */
@@ -67,8 +71,8 @@ int tp_engine_finish(struct engine *engine, tide_lsn durable_lsn);
 /* Checkpoints the pool, first writing its largest relations on several threads. */
 int tp_engine_write_out(struct engine *engine);
 
-/* The figures so far, for tide_replay_report_free(). The caller fills in start_lsn, the timeline
- * and the phases' times. */
+/* The figures so far, for tide_replay_report_free(). The caller fills in start_lsn and the
+ * phases' times. */
 int tp_engine_report(struct engine *engine, tide_replay_report **out);
 
 #endif

@@ -235,6 +235,15 @@ enum {
     TRANSACTION_HAS_PARTS = 0x80,
 };
 
+/* The bits of `info` that tell a manager's kinds apart. */
+static inline uint8_t wal_kind_bits(uint8_t manager, uint8_t info)
+{
+    return info & (manager == TIDE_WAL_TRANSACTION ? TRANSACTION_KIND_BITS : WAL_INFO_MANAGER_BITS);
+}
+
+/* Whether tide_wal_kind_name() has a name for it. */
+bool tp_wal_kind_is_known(uint8_t manager, uint8_t info);
+
 /* A commit or abort is an int64_t time and then, with TRANSACTION_HAS_PARTS, a uint32_t of these
  * bits and those parts, in this order. A list is an int32_t count and its items. */
 enum {
