@@ -1,0 +1,185 @@
+/* Results as plain tables, to be read or pasted into a mail. */
+#include "bench/harness/results.h"
+
+#include <math.h>
+
+#define LINE_WIDTH 96
+
+static const char *fact(json_object *group, const char *key)
+{
+    return json_object_get_string(json_object_object_get(group, key));
+}
+
+void print_text_header(json_object *run)
+{
+    json_object *machine = json_object_object_get(run, "machine");
+    printf("$ %s\nTidepool %s (%s)", command_line(), tide_version(), tide_isa_name(tide_isa_get()));
+    for (size_t i = 0; i < bench.peer_count; i++)
+        printf("; %s is PostgreSQL %s", bench.peers[i]->label, bench.peers[i]->version);
+    printf("\n%s, %s CPUs, %s; %s; transparent huge pages: %s\n", fact(machine, "cpu"),
+           fact(machine, "cpus"),
+           format_size(json_object_get_uint64(json_object_object_get(machine, "memory_bytes"))),
+           fact(machine, "kernel"), fact(machine, "huge_pages"));
+    printf("File system %s, sync %s, drop divisor %" PRIu64 ", seed %" PRIu64 "\n",
+           fact(machine, "file_system"), pool_settings.no_sync ? "off" : "on",
+           pool_settings.drop_divisor, bench.seed);
+}
+
+/* In characters, of UTF-8. */
+static size_t width_of(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static size_t widest(const struct words *column)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < column->count; i++)
+        width = MAX(width, width_of(column->items[i]));
+    return width;
+}
+
+static const char *padding(const char *text, size_t width)
+{
+    return format_text("%*s", (int)(width - width_of(text)), "");
+}
+
+void print_columns(const struct words *columns, size_t count)
+{
+    for (size_t row = 0; row < columns[0].count; row++) {
+        const char *name = columns[0].items[row];
+        char *line = format_text("  %s%s", name, padding(name, widest(&columns[0])));
+        for (size_t i = 1; i < count; i++) {
+            const char *text = columns[i].items[row];
+            line = format_text("%s   %s%s", line, padding(text, widest(&columns[i])), text);
+        }
+        size_t length = strlen(line);
+        while (length && line[length - 1] == ' ')
+            length--;
+        printf("%.*s\n", (int)length, line);
+    }
+}
+
+void print_paragraph(const char *text)
+{
+    while (*text) {
+        size_t length = strlen(text);
+        const char *space = length > LINE_WIDTH ? memrchr(text, ' ', LINE_WIDTH) : NULL;
+        length = space ? (size_t)(space - text) : length;
+        printf("  %.*s\n", (int)length, text);
+        text += length + (space != NULL);
+    }
+}
+
+static const char *format_spread(const struct cell *cell)
+{
+    if (!cell || cell->sample_count < 2 || cell_median(cell) == 0)
+        return "";
+    return format_text(" ±%.0f%%",
+                       50 * (cell_max(cell) - cell_min(cell)) / fabs(cell_median(cell)));
+}
+
+static struct words subject_column(const struct table *table, const char *subject)
+{
+    struct words spreads = {0}, column = {0};
+    for (size_t row = 0; row < table->cases.count; row++)
+        words_add(&spreads, format_spread(table_find(table, table->cases.items[row], subject)));
+    words_add(&column, subject);
+    for (size_t row = 0; row < table->cases.count; row++) {
+        const struct cell *cell = table_find(table, table->cases.items[row], subject);
+        const char *spread = spreads.items[row], *figure = "-";
+        if (cell && cell->sample_count)
+            figure = format_figure(cell_median(cell));
+        else if (cell && cell->skip_reason)
+            figure = "skipped";
+        words_add(&column,
+                  format_text("%s%s%s", figure, spread, padding(spread, widest(&spreads))));
+    }
+    return column;
+}
+
+const char *format_change(double from, double to)
+{
+    double percent = 100 * (to / from - 1);
+    if (!isfinite(percent))
+        return "-";
+    /* Rounding must not turn a large saving into a total one. */
+    int decimals = percent < -99.9 ? 3 : 1;
+    return format_text("%+.*f%%", decimals, percent);
+}
+
+static const char *format_factor(double theirs, double ours)
+{
+    return isfinite(theirs / ours) ? format_text("%sx", format_figure(theirs / ours)) : "-";
+}
+
+/* Adds a column that compares two subjects, unless no case has both. */
+static size_t add_comparison(struct words *column, const struct table *table, const char *heading,
+                             const char *from, const char *to,
+                             const char *(*compare)(double from, double to))
+{
+    bool has_figure = false;
+    *column = (struct words){0};
+    words_add(column, heading);
+    for (size_t row = 0; row < table->cases.count; row++) {
+        double before = cell_median(table_find(table, table->cases.items[row], from));
+        double after = cell_median(table_find(table, table->cases.items[row], to));
+        has_figure |= !isnan(before) && !isnan(after);
+        words_add(column, compare(before, after));
+    }
+    return has_figure;
+}
+
+static size_t add_comparisons(struct words *columns, const struct table *table)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < table->changes.count; i += 2) {
+        const char *from = table->changes.items[i], *to = table->changes.items[i + 1];
+        count += add_comparison(&columns[count], table, format_text("%s vs %s", to, from), from, to,
+                                format_change);
+    }
+    for (size_t i = 0; i < bench.peer_count; i++) {
+        const char *first = bench.peers[0]->label, *peer = bench.peers[i]->label;
+        if (i == 0)
+            count += add_comparison(&columns[count], table, format_text("%s/" OUR_SUBJECT, first),
+                                    first, OUR_SUBJECT, format_factor);
+        else
+            count += add_comparison(&columns[count], table, format_text("%s vs %s", peer, first),
+                                    first, peer, format_change);
+    }
+    return count;
+}
+
+void print_text_table(const struct table *table)
+{
+    size_t most_runs = 0;
+    for (const struct cell *cell = table->cells; cell; cell = cell->next)
+        most_runs = MAX(most_runs, cell->sample_count);
+    printf("\n%s: %s (%s%s)\n\n", table->suite, table->title, table->unit,
+           most_runs > 1 ? format_text("; median of %zu ± half the range", most_runs) : "");
+
+    struct words *columns = allocate(
+        1 + table->subjects.count + table->changes.count + bench.peer_count, sizeof *columns);
+    size_t count = 1;
+    words_add(&columns[0], "");
+    words_add_all(&columns[0], table->cases.items);
+    for (size_t i = 0; i < table->subjects.count; i++)
+        columns[count++] = subject_column(table, table->subjects.items[i]);
+    count += add_comparisons(&columns[count], table);
+    print_columns(columns, count);
+    free(columns);
+
+    struct words notes = {0};
+    words_add_all(&notes, table->notes.items);
+    for (const struct cell *cell = table->cells; cell; cell = cell->next)
+        if (cell->skip_reason)
+            words_add(&notes, format_text("Skipped %s at \"%s\": %s.", cell->subject,
+                                          cell->case_name, cell->skip_reason));
+    if (notes.count)
+        putchar('\n');
+    for (size_t i = 0; i < notes.count; i++)
+        print_paragraph(notes.items[i]);
+}

@@ -1,0 +1,64 @@
+/* The results of a run, for the files that print them. */
+#ifndef TIDEPOOL_BENCH_HARNESS_RESULTS_H
+#define TIDEPOOL_BENCH_HARNESS_RESULTS_H
+
+#include "bench/harness/bench.h"
+
+#include <json.h>
+
+#define OUR_SUBJECT "tidepool"
+
+struct cell {
+    const char *case_name, *subject;
+    const char *skip_reason;
+    double *samples; /* In ascending order. */
+    size_t sample_count;
+    json_object *parameters;
+    struct cell *next;
+};
+
+struct table {
+    const char *suite, *title, *unit;
+    struct words cases, subjects, notes;
+    struct words changes; /* Pairs of subjects: from, to. */
+    const char *x_parameter, *x_label;
+    bool is_omitted_from_plot;
+    struct cell *cells;
+    struct table *next;
+};
+
+extern struct table *all_tables;
+extern const char *current_suite;
+
+/* NULL unless the table has that cell. */
+struct cell *table_find(const struct table *table, const char *case_name, const char *subject);
+/* These need a cell with samples. */
+double cell_min(const struct cell *cell);
+double cell_max(const struct cell *cell);
+
+/* To three figures, or more before the point: "0.0412", "87.3", "16,384". */
+const char *format_figure(double value);
+json_object *json_figure(double value);
+/* "-12.5%" */
+const char *format_change(double from, double to);
+
+json_object *describe_machine(void);
+
+/* `run` has the keys "machine" and "settings". */
+void print_text_header(json_object *run);
+void print_text_table(const struct table *table);
+/* Each column starts with its heading. The first is aligned left, and the rest right. */
+void print_columns(const struct words *columns, size_t count);
+void print_paragraph(const char *text);
+void print_json(json_object *run);
+void print_csv(void);
+void write_plot(const char *path);
+
+/* Prints the tables made since the last call, if the output is text. */
+void bench_flush(void);
+/* For a command that reports more than tables: whether it may print text, and the object that
+ * --json will print, or NULL. */
+bool bench_is_text(void);
+json_object *bench_json(void);
+
+#endif
