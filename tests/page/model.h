@@ -2,6 +2,7 @@
 #ifndef TIDEPOOL_TESTS_PAGE_MODEL_H
 #define TIDEPOOL_TESTS_PAGE_MODEL_H
 
+#include "tests/page/each_isa.h"
 #include "tests/support/harness.h"
 
 #include <tidepool/page.h>
@@ -47,9 +48,5 @@ int apply_change_to_model(struct page *page, const struct change *change);
 
 /* Compares every byte outside the free gap and the padding after items. */
 void expect_same_page(const struct page *actual, const struct page *expected);
-
-/* Runs the next statement at each instruction-set level that the CPU has. */
-#define FOR_EACH_ISA(isa)                                                                          \
-    for (tide_isa isa = TIDE_ISA_BASELINE; isa <= TIDE_ISA_AVX512 && tide_isa_set(isa) == 0; isa++)
 
 #endif

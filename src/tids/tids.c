@@ -1,0 +1,247 @@
+/* The store's memory, and filling and walking it. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "tids/record.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define MAX_GROUPS       (UINT32_MAX / GROUP_BLOCKS + 1)
+#define MAX_RECORD_BYTES (TIDE_TIDS_MAX_OFFSET / CHAR_BIT)
+
+/* Records past this many bytes lie in huge pages, which spares scattered lookups a page walk. */
+#define SMALL_PAGED_BYTES (2 * HUGE_PAGE_BYTES)
+
+/* A gap is filled with empty groups if that leaves no more groups than these allow. */
+#define FREE_GROUPS      256
+#define GROUPS_PER_BLOCK 3
+
+/* ---- Memory ---- */
+
+/* Address space for an array, with room for one block past any budget and for wide reads. */
+static size_t array_bytes(size_t budget_bytes, size_t most_bytes)
+{
+    return roundup(MIN(budget_bytes, most_bytes) + MAX_RECORD_BYTES + MAX_LIST_BYTES,
+                   HUGE_PAGE_BYTES);
+}
+
+/* Each array is mapped at the largest size that it could reach, so growing never copies. */
+static int map_arrays(tide_tids *tids)
+{
+    size_t span_bytes = array_bytes(tids->budget_bytes, MAX_GROUPS * sizeof(struct span));
+    size_t group_bytes = array_bytes(tids->budget_bytes, MAX_GROUPS * sizeof(struct group));
+    size_t record_bytes = array_bytes(tids->budget_bytes, TIDE_TIDS_MAX_BUDGET);
+    tids->mapped_bytes = span_bytes + group_bytes + HUGE_PAGE_BYTES + record_bytes;
+    uint8_t *memory = mmap(NULL, tids->mapped_bytes, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return tp_fail_errno(-ENOMEM, "cannot map a TID store of %zu bytes", tids->budget_bytes);
+    tids->spans = (struct span *)memory;
+    tids->groups = (struct group *)(memory + span_bytes);
+    tids->records = memory + span_bytes + group_bytes + -(uintptr_t)memory % HUGE_PAGE_BYTES;
+
+    /* Only hints: a kernel without huge pages refuses both. */
+    madvise(memory, tids->mapped_bytes, MADV_NOHUGEPAGE);
+    if (record_bytes > SMALL_PAGED_BYTES)
+        madvise(tids->records + SMALL_PAGED_BYTES, record_bytes - SMALL_PAGED_BYTES, MADV_HUGEPAGE);
+    return 0;
+}
+
+int tide_tids_create(size_t budget_bytes, tide_tids **out)
+{
+    *out = NULL;
+    tide_tids *tids = tp_allocate(1, sizeof *tids);
+    if (!tids)
+        return -ENOMEM;
+    tids->budget_bytes = MIN(budget_bytes, TIDE_TIDS_MAX_BUDGET);
+    int result = map_arrays(tids);
+    if (result < 0)
+        free(tids);
+    else
+        *out = tids;
+    return result;
+}
+
+void tide_tids_destroy(tide_tids *tids)
+{
+    if (tids)
+        munmap(tids->spans, tids->mapped_bytes);
+    free(tids);
+}
+
+void tide_tids_reset(tide_tids *tids)
+{
+    madvise(tids->spans, tids->mapped_bytes, MADV_DONTNEED);
+    tids->contents = (struct contents){0};
+}
+
+static size_t bytes_of(const struct contents *contents)
+{
+    size_t record_bytes = contents->record_bytes;
+    if (record_bytes > SMALL_PAGED_BYTES)
+        record_bytes = roundup(record_bytes, HUGE_PAGE_BYTES);
+    return sizeof(tide_tids) + contents->span_count * sizeof(struct span) +
+           contents->group_count * sizeof(struct group) + record_bytes;
+}
+
+size_t tide_tids_bytes(const tide_tids *tids)
+{
+    return bytes_of(&tids->contents);
+}
+
+uint64_t tide_tids_count(const tide_tids *tids)
+{
+    return tids->contents.tid_count;
+}
+
+uint64_t tide_tids_block_count(const tide_tids *tids)
+{
+    return tids->contents.block_count;
+}
+
+/* ---- Adding ---- */
+
+static int check_budget(const tide_tids *tids, const struct contents *next)
+{
+    if (tids->contents.block_count == 0 || bytes_of(next) <= tids->budget_bytes)
+        return 0;
+    return tide_fail(-ENOSPC, "the TID store has used its budget of %zu bytes", tids->budget_bytes);
+}
+
+/* Adds a group for `key`, with no blocks yet. `next` gets the new counts. */
+static int open_group(tide_tids *tids, uint32_t key, struct contents *next)
+{
+    const struct contents *now = &tids->contents;
+    struct shape shape = tp_tids_shape_for(next->last_extent);
+    size_t start = howmany(now->record_bytes, RECORD_UNIT);
+    next->record_bytes = start * RECORD_UNIT + shape.bytes;
+    next->group_count += key - now->last_block / GROUP_BLOCKS;
+    bool fills_gap = now->block_count > 0 && bytes_of(next) <= tids->budget_bytes &&
+                     next->group_count <= FREE_GROUPS + GROUPS_PER_BLOCK * now->block_count;
+    if (!fills_gap) {
+        next->group_count = now->group_count + 1;
+        next->span_count++;
+    }
+    int result = check_budget(tids, next);
+    if (result < 0)
+        return result;
+
+    struct span *span = &tids->spans[next->span_count - 1];
+    if (!fills_gap)
+        *span = (struct span){.first_key = key, .first_group = now->group_count};
+    span->group_count = next->group_count - span->first_group;
+    next->first_span = tids->spans[0];
+    for (uint32_t i = now->group_count; i < next->group_count; i++)
+        tids->groups[i] = (struct group){.start = (uint32_t)start, .shape = shape};
+    return 0;
+}
+
+/* Makes room in the last group for one more record, rewriting the others if it changes shape. */
+static int widen_group(tide_tids *tids, struct contents *next)
+{
+    struct extent *extent = &next->last_extent;
+    extent->most_offsets = MAX(extent->most_offsets, tids->contents.last_extent.most_offsets);
+    extent->highest_offset = MAX(extent->highest_offset, tids->contents.last_extent.highest_offset);
+    struct group *group = &tids->groups[next->group_count - 1];
+    struct group old = *group;
+    struct shape shape = tp_tids_shape_for(*extent);
+    size_t count = (size_t)__builtin_popcountll(group->blocks);
+    next->record_bytes = (size_t)group->start * RECORD_UNIT + (count + 1) * shape.bytes;
+    int result = check_budget(tids, next);
+    if (result < 0 || memcmp(&shape, &old.shape, sizeof shape) == 0)
+        return result;
+
+    group->shape = shape;
+    while (count-- > 0) {
+        uint16_t offsets[TIDE_TIDS_MAX_OFFSET];
+        unsigned offset_count = tp_tids_decode(nth_record(tids, &old, count), old.shape, offsets);
+        tp_tids_encode(nth_record(tids, group, count), shape, offsets, offset_count);
+    }
+    return 0;
+}
+
+static int add_ascending(tide_tids *tids, uint32_t block, const uint16_t *offsets, size_t count)
+{
+    struct contents next = tids->contents;
+    bool is_empty = next.block_count == 0;
+    if (!is_empty && block <= next.last_block)
+        return tide_fail(-EINVAL, "blocks must ascend, but %u follows %u", block, next.last_block);
+    bool opens_group = is_empty || block / GROUP_BLOCKS != next.last_block / GROUP_BLOCKS;
+    next.last_extent = (struct extent){(unsigned)count, offsets[count - 1]};
+    int result =
+        opens_group ? open_group(tids, block / GROUP_BLOCKS, &next) : widen_group(tids, &next);
+    if (result < 0)
+        return result;
+
+    struct group *group = &tids->groups[next.group_count - 1];
+    tp_tids_encode(tids->records + next.record_bytes - group->shape.bytes, group->shape, offsets,
+                   count);
+    group->blocks |= UINT64_C(1) << block % GROUP_BLOCKS;
+    next.last_block = block;
+    next.block_count++;
+    next.tid_count += count;
+    tids->contents = next;
+    return 0;
+}
+
+/* A trip through a bitmap sorts the offsets and drops repeats. */
+static int add_unsorted(tide_tids *tids, uint32_t block, const uint16_t *offsets, size_t count)
+{
+    const struct shape widest = {FORM_BITMAP, MAX_RECORD_BYTES};
+    uint8_t bitmap[MAX_RECORD_BYTES];
+    uint16_t sorted[TIDE_TIDS_MAX_OFFSET];
+    tp_tids_encode(bitmap, widest, offsets, count);
+    return add_ascending(tids, block, sorted, tp_tids_decode(bitmap, widest, sorted));
+}
+
+int tide_tids_add(tide_tids *tids, uint32_t block, const uint16_t *offsets, size_t count)
+{
+    bool ascends = true;
+    for (size_t i = 0; i < count; i++) {
+        if (offsets[i] - 1U >= TIDE_TIDS_MAX_OFFSET)
+            return tide_fail(-EINVAL, "offset %u of block %u is not from 1 to %u", offsets[i],
+                             block, TIDE_TIDS_MAX_OFFSET);
+        ascends &= i == 0 || offsets[i] > offsets[i - 1];
+    }
+    if (count == 0)
+        return 0;
+    return (ascends ? add_ascending : add_unsorted)(tids, block, offsets, count);
+}
+
+/* ---- Reading ---- */
+
+bool tide_tids_contains(const tide_tids *tids, uint32_t block, uint16_t offset)
+{
+    return DISPATCH(tp_tids_contains)(tids, block, offset);
+}
+
+size_t tide_tids_contains_many(const tide_tids *tids, const uint32_t *blocks,
+                               const uint16_t *offsets, size_t count, bool *found)
+{
+    return DISPATCH(tp_tids_contains_many)(tids, blocks, offsets, count, found);
+}
+
+bool tide_tids_next(const tide_tids *tids, tide_tids_walk *walk)
+{
+    if (tids->contents.block_count == 0 || walk->from_block > tids->contents.last_block)
+        return false;
+    /* The last block lies ahead, so this finds a block before the spans run out. */
+    uint32_t block = (uint32_t)walk->from_block;
+    const struct span *span = nearest_span(tids, block / GROUP_BLOCKS);
+    for (;; block = (block / GROUP_BLOCKS + 1) * GROUP_BLOCKS) {
+        if (block / GROUP_BLOCKS >= span->first_key + span->group_count)
+            span++;
+        block = MAX(block, span->first_key * GROUP_BLOCKS);
+        const struct group *group =
+            &tids->groups[span->first_group + block / GROUP_BLOCKS - span->first_key];
+        uint64_t ahead = group->blocks >> block % GROUP_BLOCKS;
+        if (ahead) {
+            walk->block = block + (uint32_t)__builtin_ctzll(ahead);
+            walk->count =
+                tp_tids_decode(block_record(tids, group, block), group->shape, walk->offsets);
+            walk->from_block = (uint64_t)walk->block + 1;
+            return true;
+        }
+    }
+}
