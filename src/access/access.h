@@ -36,7 +36,7 @@ struct page_change {
 };
 
 /* A record's block references, and the two visibility-map changes that an update can imply. */
-#define MAX_PAGE_CHANGES 35
+#define MAX_PAGE_CHANGES (TIDE_WAL_MAX_BLOCKS + 2)
 
 /* Splits a heap, heap2, B-tree, sequence, generic or page-image record. ids[i] is the relation of
  * changes[i], and no page appears twice. Returns the number of changes, which is 0 for kinds that
@@ -56,7 +56,8 @@ struct apply_options {
 
 /* Redoes a change on an exclusively latched page, unless its LSN shows that it has the change,
  * and stamps the LSN. Returns 1 if the page is now dirty and 0 if not; -ENODATA, setting no error,
- * if the change NEEDS_PAGE and the page was never initialized; or -EBADMSG.
+ * if the change NEEDS_PAGE and the page was never initialized; or -EBADMSG, which leaves a sound
+ * page as it was unless the change NEEDS_NOTHING.
  *
  * Sets *free_bytes when the free space map should hear of this page, and otherwise leaves it.
  * So start it at FREE_SPACE_UNCHANGED, redo a run of changes, then call tp_fsm_set() once. */

@@ -21,12 +21,14 @@ int tp_xact_log_open(const tide_io *io, const char *dir, bool should_sync, struc
 /* Writes nothing. NULL is allowed. */
 void tp_xact_log_close(struct xact_log *log);
 
-/* Returns an xact_status, or a negative errno. A page that no file holds reads as zeros. */
+/* Returns an xact_status, or a negative errno. If its page was never made, or the file is lost,
+ * that is -EBADMSG: to guess would be to lose rows. */
 int tp_xact_log_get(struct xact_log *log, uint32_t xid);
 
+/* Makes the page if it is absent. */
 int tp_xact_log_set(struct xact_log *log, uint32_t xid, enum xact_status status);
 
-/* These two redo the CLOG records of the same names. */
+/* These two make the changes of the CLOG records. No thread may still ask about ids that go. */
 int tp_xact_log_zero_page(struct xact_log *log, uint64_t page);
 int tp_xact_log_truncate(struct xact_log *log, uint64_t first_kept_page);
 
@@ -40,7 +42,7 @@ void tp_xact_log_end_change(struct xact_log *log);
 int tp_xact_log_flush(struct xact_log *log, int (*flush_wal)(void *argument), void *argument);
 
 /* Keeps redo's memory bounded: if more than a few megabytes are cached, flushes and forgets them.
- * The WAL must be durable, and no other thread may be using the log. Cheap when it does nothing. */
+ * The WAL must be durable, and other threads may only be flushing. Cheap when it does nothing. */
 int tp_xact_log_shrink(struct xact_log *log);
 
 #endif

@@ -1,0 +1,34 @@
+/* Transaction ids: 32 bits on a circle, where each has 2^31 others behind it and 2^31 ahead. */
+#ifndef TIDEPOOL_ACCESS_XID_H
+#define TIDEPOOL_ACCESS_XID_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NO_XID           0U
+#define FROZEN_XID       2U /* Committed, and older than all others; so is 1. */
+#define FIRST_NORMAL_XID 3U
+
+static inline bool xid_is_normal(uint32_t xid)
+{
+    return xid >= FIRST_NORMAL_XID;
+}
+
+/* For normal ids. */
+static inline bool xid_precedes(uint32_t left, uint32_t right)
+{
+    return (int32_t)(left - right) < 0;
+}
+
+/* These two pass over NO_XID in `known`. */
+static inline uint32_t xid_older(uint32_t known, uint32_t xid)
+{
+    return known == NO_XID || xid_precedes(xid, known) ? xid : known;
+}
+
+static inline uint32_t xid_newer(uint32_t known, uint32_t xid)
+{
+    return known == NO_XID || xid_precedes(known, xid) ? xid : known;
+}
+
+#endif
