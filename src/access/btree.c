@@ -81,9 +81,9 @@ int tp_btree_insert_posting(const struct page_change *change, void *page,
     struct leaf_entry list;
     if (!read_entry(page, list_slot, &list) || !can_enter_list(&list, position))
         return fail_slot(list_slot);
-    struct index_tuple *tuple;
+    struct index_tuple *tuple = NULL;
     int error = insert_item(change, page, &item, &tuple);
-    if (!error)
+    if (tuple)
         tuple->tid = enter_list(&list, position, tuple->tid);
     return error;
 }

@@ -6,17 +6,19 @@
 
 /* ---- Adding tuples ---- */
 
-/* Takes the slot and writes a header for `body_bytes` more, which the caller then fills in. */
-static inline int place_tuple(const struct page_change *change, void *page, unsigned slot,
-                              struct tuple_shape shape, size_t body_bytes, struct tuple **out)
+/* Takes the slot and writes a header for `body_bytes` more, which the caller then fills in.
+ * On failure it sets the last error and returns NULL. */
+static inline struct tuple *place_tuple(const struct page_change *change, void *page, unsigned slot,
+                                        struct tuple_shape shape, size_t body_bytes)
 {
+    tide_item item = {0};
     if (UNLIKELY(slot == TIDE_ANY_SLOT))
-        return fail_slot(slot);
-    tide_item item;
-    int error = tide_page_reserve(page, slot, sizeof(struct tuple) + body_bytes,
-                                  TIDE_ADD_REUSE | TIDE_ADD_HEAP, &item);
-    if (UNLIKELY(error))
-        return error;
+        (void)fail_slot(slot);
+    else
+        (void)tide_page_reserve(page, slot, sizeof(struct tuple) + body_bytes,
+                                TIDE_ADD_REUSE | TIDE_ADD_HEAP, &item);
+    if (UNLIKELY(!item.data))
+        return NULL;
     struct tuple *tuple = item.data;
     tuple->xmin = change->xid;
     tuple->xmax = NO_XID;
@@ -24,18 +26,17 @@ static inline int place_tuple(const struct page_change *change, void *page, unsi
     tuple->next = stored_tid_make(change->block, slot);
     tuple->shape = shape;
     tuple->shape.flags &= (uint16_t)~TUPLE_COMBO_COMMAND;
-    *out = tuple;
-    return 0;
+    return tuple;
 }
 
 static inline int add_tuple(const struct page_change *change, void *page, unsigned slot,
                             const struct tuple_shape *shape, size_t body_bytes)
 {
-    struct tuple *tuple;
-    int error = place_tuple(change, page, slot, *shape, body_bytes, &tuple);
-    if (LIKELY(!error))
-        memcpy(tuple + 1, shape + 1, body_bytes);
-    return error;
+    struct tuple *tuple = place_tuple(change, page, slot, *shape, body_bytes);
+    if (UNLIKELY(!tuple))
+        return -EBADMSG;
+    memcpy(tuple + 1, shape + 1, body_bytes);
+    return 0;
 }
 
 static inline void clear_all_visible_if(void *page, unsigned flag)
@@ -244,11 +245,10 @@ int tp_heap_update(const struct page_change *change, void *page,
     if (UNLIKELY(prefix > column_bytes || suffix > column_bytes))
         return fail_slot(record->old.slot);
 
-    struct tuple *tuple;
-    int error =
-        place_tuple(change, page, record->new_slot, *shape, prefix + logged + suffix, &tuple);
-    if (UNLIKELY(error))
-        return error;
+    struct tuple *tuple =
+        place_tuple(change, page, record->new_slot, *shape, prefix + logged + suffix);
+    if (UNLIKELY(!tuple))
+        return -EBADMSG;
     tuple->xmax = record->new_xmax;
     uint8_t *end = append_bytes((uint8_t *)(tuple + 1), fields.next, bitmap);
     end = append_bytes(end, columns, prefix);
