@@ -34,7 +34,6 @@ AS_IF([test "x$enable_core_only" != xyes], [
     AC_SUBST([FULL_PACKAGES], ["liburing libisal liblz4 libzstd"])
     PKG_CHECK_MODULES([FULL], [$FULL_PACKAGES])
     PKG_CHECK_MODULES([JSON], [json-c])
-    AC_DEFINE([HAVE_LIBURING], [1], [Batched I/O can use io_uring.])
 ])
 
 # Only `make check` needs Check.

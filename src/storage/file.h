@@ -43,7 +43,7 @@ int tp_parent_sync(const tide_io *io, const char *path);
 /* Makes a directory and any missing parents. */
 int tp_directory_make(const tide_io *io, const char *path, bool should_sync);
 
-/* Removes a directory and all in it, following no link. One that is absent is no error. */
+/* Removes a directory and all in it, following no link inside. One that is absent is no error. */
 int tp_directory_remove(const tide_io *io, const char *path);
 
 #endif

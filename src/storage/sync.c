@@ -1,0 +1,181 @@
+#include "storage/sync.h"
+
+#include "base/macros.h"
+#include "base/memory.h"
+#include "storage/file.h"
+
+/* Syncs in flight together share the file system's journal commits and the device's flushes. */
+#define SYNC_BATCH 64
+
+static void note_database(struct storage *storage, struct database_id id)
+{
+    size_t count = storage->unsynced_database_count;
+    for (size_t i = count; i-- > 0;) {
+        const struct database_id *known = &storage->unsynced_databases[i];
+        if (known->tablespace == id.tablespace && known->database == id.database)
+            return;
+    }
+    struct database_id *ids = tp_grow(storage->unsynced_databases,
+                                      &storage->unsynced_database_capacity, count + 1, sizeof id);
+    if (!ids) {
+        storage->must_sync_everything = true;
+        return;
+    }
+    ids[storage->unsynced_database_count++] = id;
+    storage->unsynced_databases = ids;
+}
+
+void tp_sync_note_directory(struct storage *storage, tide_relid rel)
+{
+    if (!storage->should_sync)
+        return;
+    pthread_mutex_lock(&storage->lock);
+    note_database(storage, (struct database_id){rel.tablespace, rel.database});
+    pthread_mutex_unlock(&storage->lock);
+}
+
+/* One that was removed meanwhile needs no sync. A failure to open it is not lasting. */
+static int sync_path(struct storage *storage, const char *path)
+{
+    int file = tp_file_open(&storage->io, path, O_RDONLY);
+    if (file < 0)
+        return file == -ENOENT ? 0 : file;
+    int error = tp_storage_fail(storage, tp_file_sync(&storage->io, file, path));
+    storage->io.close(storage->io.context, file);
+    return error;
+}
+
+static int sync_walked_path(void *storage, const char *path, const struct segment_name *name)
+{
+    (void)name;
+    return sync_path(storage, path);
+}
+
+/* The functions below hold storage->lock, and let go of it around I/O. */
+
+static int sync_everything(struct storage *storage)
+{
+    storage->must_sync_everything = false;
+    pthread_mutex_unlock(&storage->lock);
+    int error = tp_layout_walk(&storage->io, storage->directory.root, sync_walked_path, storage);
+    pthread_mutex_lock(&storage->lock);
+    storage->must_sync_everything |= error != 0;
+    return error;
+}
+
+static int sync_directories(struct storage *storage)
+{
+    struct database_id *ids = storage->unsynced_databases;
+    size_t count = storage->unsynced_database_count, synced = 0;
+    storage->unsynced_databases = NULL;
+    storage->unsynced_database_count = storage->unsynced_database_capacity = 0;
+
+    pthread_mutex_unlock(&storage->lock);
+    int error = 0;
+    while (synced < count && !error) {
+        char path[PATH_MAX];
+        tp_database_path(path, storage->directory.root, ids[synced].tablespace,
+                         ids[synced].database);
+        error = sync_path(storage, path);
+        synced += !error;
+    }
+    pthread_mutex_lock(&storage->lock);
+
+    for (size_t i = synced; i < count; i++)
+        note_database(storage, ids[i]);
+    free(ids);
+    return error;
+}
+
+static int sync_open_segments(struct storage *storage, struct segment **segments, size_t count)
+{
+    tide_io_request requests[SYNC_BATCH];
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (tide_io_request){.file = segments[i]->file, .is_direct = storage->is_direct};
+
+    pthread_mutex_unlock(&storage->lock);
+    storage->io.sync(storage->io.context, requests, count);
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        char path[PATH_MAX];
+        if (requests[i].result)
+            error =
+                tp_fail_errno((int)requests[i].result, "cannot sync %s",
+                              tp_segment_path(path, storage->directory.root, &segments[i]->name));
+    }
+    tp_storage_fail(storage, error);
+    pthread_mutex_lock(&storage->lock);
+    return error;
+}
+
+static void move_segment(struct segment *segment, struct segment_list *list)
+{
+    LIST_REMOVE(segment, sync_link);
+    LIST_INSERT_HEAD(list, segment, sync_link);
+}
+
+/* Syncs some of `round`, and takes them off it. */
+static int sync_batch(struct storage *storage, struct segment_list *round)
+{
+    struct segment *batch[SYNC_BATCH];
+    size_t count = 0;
+    int open_error = 0;
+    while (count < SYNC_BATCH && !LIST_EMPTY(round) && !open_error) {
+        struct segment *segment = LIST_FIRST(round);
+        open_error = tp_segment_acquire_locked(storage, segment, count ? SEGMENT_NO_WAIT : 0);
+        if (segment->is_forgotten)
+            open_error = 0;
+        if (open_error || segment->is_forgotten) {
+            tp_segment_release_locked(storage, segment, false);
+            continue;
+        }
+        /* Before the sync, so that a write that ends after this point asks for another. */
+        LIST_REMOVE(segment, sync_link);
+        segment->is_unsynced = false;
+        batch[count++] = segment;
+    }
+    if (!count)
+        return open_error;
+    int error = sync_open_segments(storage, batch, count);
+    for (size_t i = 0; i < count; i++)
+        tp_segment_release_locked(storage, batch[i], false);
+    return error;
+}
+
+static int sync_round(struct storage *storage, struct segment_list *round)
+{
+    int error = 0;
+    while (!error && !LIST_EMPTY(round))
+        error = sync_batch(storage, round);
+    while (!LIST_EMPTY(round))
+        move_segment(LIST_FIRST(round), &storage->unsynced);
+    if (!error && storage->must_sync_everything)
+        error = sync_everything(storage);
+    return error ? error : sync_directories(storage);
+}
+
+/* With no forks, it syncs all. */
+int tp_sync_forks(struct storage *storage, const struct segment_array *const *forks, size_t count)
+{
+    pthread_mutex_lock(&storage->sync_lock);
+    int error = tp_storage_check_writable(storage);
+    if (!error && storage->should_sync) {
+        struct segment_list round = LIST_HEAD_INITIALIZER(round);
+        pthread_mutex_lock(&storage->lock);
+        while (!forks && !LIST_EMPTY(&storage->unsynced))
+            move_segment(LIST_FIRST(&storage->unsynced), &round);
+        for (size_t fork = 0; fork < count; fork++)
+            for (size_t i = 0; i < forks[fork]->capacity; i++)
+                if (forks[fork]->items[i] && forks[fork]->items[i]->is_unsynced)
+                    move_segment(forks[fork]->items[i], &round);
+        error = sync_round(storage, &round);
+        pthread_mutex_unlock(&storage->lock);
+    }
+    pthread_mutex_unlock(&storage->sync_lock);
+    return error;
+}
+
+int tp_sync_all(struct storage *storage)
+{
+    return tp_sync_forks(storage, NULL, 0);
+}
