@@ -61,6 +61,8 @@ typedef struct tide_io {
     int (*unlink)(void *context, const char *path);
     int (*make_directory)(void *context, const char *path);
     int (*remove_directory)(void *context, const char *path);
+    /* As symlink(2). Only the replay of a tablespace's creation needs it, so it may be NULL. */
+    int (*make_link)(void *context, const char *target, const char *path);
 } tide_io;
 
 typedef enum {

@@ -66,8 +66,9 @@ typedef struct {
     int (*verify)(void *context, const void *page, const tide_page_id *id);
     /* Finishes a private copy of the page, just before that copy is written. */
     void (*seal)(void *context, void *page, const tide_page_id *id);
-    /* How far the log must be flushed before the page is written. */
+    /* How far the log must be flushed before the page is written. Without it, all the way. */
     uint64_t (*lsn)(void *context, const void *page);
+    uint32_t page_size; /* The only size that it suits, or 0 for any. */
 } tide_page_format;
 
 /* Any hook may be NULL. They run on any thread, may call tide_rel_id() but nothing else of the
@@ -162,8 +163,12 @@ int tide_pool_abandon(tide_pool *pool);
  *   - each change made under an exclusive latch that was taken before the checkpoint began, and
  *   - each create, extend, truncate and drop that returned, or ran its hook, before then.
  * Later changes may or may not be included. A page is always written whole, as it stood between
- * two exclusive latches. The call waits for those latches, so the caller must hold none. */
+ * two exclusive latches. The call waits for those latches, so the caller must hold none.
+ * Checkpoints run one at a time. In a read-only pool they do nothing. */
 int tide_pool_checkpoint(tide_pool *pool);
+
+/* True if the options asked for that, or the directory has another owner. */
+bool tide_pool_is_read_only(const tide_pool *pool);
 
 /* These take effect from the next drop. The divisor must be at least 1. */
 int tide_pool_set_drop_divisor(tide_pool *pool, uint32_t divisor);
@@ -174,7 +179,9 @@ typedef struct {
     tide_owner owner;
     uint32_t page_size;
     uint32_t segment_blocks;
-    char page_format[32]; /* Its name; empty if there is none, and for PostgreSQL. */
+    /* Its name, or empty. PostgreSQL's is "slotted", or without checksums "slotted-unchecked". */
+    char page_format[32];
+    bool is_clean; /* Its last writer shut down in good order, with everything synced. */
 } tide_directory_info;
 
 /* Reads that without opening a pool. `io` may be NULL. Gives -ENOENT if it says nothing. */
@@ -303,6 +310,12 @@ void tide_buf_mark_dirty(tide_buf *buf);
  * A log uses this to keep changes from following the record that removes their page: test it and
  * append under a lock that the truncate and drop hooks also take. */
 bool tide_buf_is_current(const tide_buf *buf);
+
+/* Which page this is; its relation's handle must be open. */
+tide_page_id tide_buf_id(const tide_buf *buf);
+
+/* The mode that is held, without modifiers. */
+tide_latch tide_buf_latch(const tide_buf *buf);
 
 /* Does nothing to a tide_buf that is already released, or whose get failed. */
 void tide_buf_release(tide_buf *buf);

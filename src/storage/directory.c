@@ -21,8 +21,12 @@
 #define DEFAULT_SEGMENT_BYTES (1U << 30)
 
 #define POSTGRES_MAJOR 18
-/* In pg_control, the page size and then the blocks in a segment. */
-#define CONTROL_SIZES_OFFSET 216
+/* Where pg_control keeps the 32-bit fields that describe the directory. */
+#define CONTROL_STATE            16
+#define CONTROL_PAGE_SIZE        216
+#define CONTROL_SEGMENT_BLOCKS   220
+#define CONTROL_CHECKSUM_VERSION 252
+#define STATE_SHUT_DOWN          1
 
 static const char *const owner_names[] = {"pool", "store", "PostgreSQL"};
 
@@ -56,6 +60,7 @@ static int read_label(const tide_io *io, const char *root, tide_directory_info *
     out->owner = is_store ? TIDE_OWNER_STORE : TIDE_OWNER_POOL;
     if (strcmp(out->page_format, NO_FORMAT) == 0)
         memset(out->page_format, 0, sizeof out->page_format);
+    out->is_clean = load(io, root, UNSYNCED_FILE, text, sizeof text) == -ENOENT;
     return 0;
 }
 
@@ -71,9 +76,16 @@ static int write_label(const tide_io *io, const struct directory *directory, boo
     return error ? error : tp_file_replace(io, path, text, (size_t)length, should_sync);
 }
 
+static uint32_t control_field(const char *control, size_t offset)
+{
+    uint32_t field;
+    memcpy(&field, control + offset, sizeof field);
+    return field;
+}
+
 static int read_postgres_files(const tide_io *io, const char *root, tide_directory_info *out)
 {
-    char text[256];
+    char text[512];
     int error = load(io, root, "PG_VERSION", text, sizeof text);
     if (error)
         return error;
@@ -85,8 +97,11 @@ static int read_postgres_files(const tide_io *io, const char *root, tide_directo
         return tp_fail_within(error == -ENOENT ? -EBADMSG : error,
                               "%s has PG_VERSION, but is not a whole data directory", root);
     out->owner = TIDE_OWNER_POSTGRES;
-    memcpy(&out->page_size, text + CONTROL_SIZES_OFFSET, sizeof(uint32_t));
-    memcpy(&out->segment_blocks, text + CONTROL_SIZES_OFFSET + sizeof(uint32_t), sizeof(uint32_t));
+    out->page_size = control_field(text, CONTROL_PAGE_SIZE);
+    out->segment_blocks = control_field(text, CONTROL_SEGMENT_BLOCKS);
+    out->is_clean = control_field(text, CONTROL_STATE) == STATE_SHUT_DOWN;
+    snprintf(out->page_format, sizeof out->page_format, "slotted%s",
+             control_field(text, CONTROL_CHECKSUM_VERSION) ? "" : "-unchecked");
     if (!out->page_size || !powerof2(out->page_size) || !out->segment_blocks)
         return tide_fail(-EBADMSG, "%s/global/pg_control is damaged", root);
     return 0;
@@ -154,7 +169,8 @@ static int describe_wanted(const tide_pool_options *options, tide_directory_info
             format, sizeof out->page_format - 1);
     if (options->owner > TIDE_OWNER_POSTGRES)
         return tide_fail(-EINVAL, "%u is not an owner", options->owner);
-    *out = (tide_directory_info){options->owner, options->page_size, options->segment_blocks, ""};
+    *out = (tide_directory_info){options->owner, options->page_size, options->segment_blocks, "",
+                                 true};
     memcpy(out->page_format, format, length);
     return 0;
 }

@@ -77,23 +77,17 @@ static int acquire(struct storage *storage, struct fork_files *files, uint32_t n
     return error;
 }
 
-static int make_database_folder(struct storage *storage, tide_relid rel)
-{
-    /* No thread may sync its new files while another's new folder is still unsynced. */
-    char path[PATH_MAX];
-    tp_database_path(path, storage->directory.root, rel.tablespace, rel.database);
-    pthread_mutex_lock(&storage->sync_lock);
-    int error = tp_directory_make(&storage->io, path, storage->should_sync);
-    pthread_mutex_unlock(&storage->sync_lock);
-    return error;
-}
-
 int tp_fork_create(struct storage *storage, struct fork_files *files)
 {
     struct segment *segment;
     int error = acquire(storage, files, 0, O_CREAT | O_EXCL, &segment);
-    if (error == -ENOENT && !(error = make_database_folder(storage, files->rel)))
-        error = acquire(storage, files, 0, O_CREAT | O_EXCL, &segment);
+    if (error == -ENOENT) {
+        char folder[PATH_MAX];
+        tp_database_path(folder, storage->directory.root, files->rel.tablespace,
+                         files->rel.database);
+        if (!(error = tp_directory_make(&storage->io, folder, storage->should_sync)))
+            error = acquire(storage, files, 0, O_CREAT | O_EXCL, &segment);
+    }
     if (error)
         return error;
     tp_segment_release(storage, segment, true);
@@ -165,25 +159,46 @@ static int prepare_to_fill(struct storage *storage, struct fork_files *files, ui
     return tp_storage_fail(storage, tp_parent_sync(&storage->io, path_of(path, storage, files, 0)));
 }
 
+/* `to` lies in the segment that follows block `from`, or at its end. */
+static int grow_segment(struct storage *storage, struct fork_files *files, uint32_t from,
+                        uint32_t to)
+{
+    uint32_t segment_blocks = storage->directory.info.segment_blocks;
+    uint32_t number = from / segment_blocks;
+    uint64_t from_bytes = segment_bytes(storage, number, from);
+    int flags = number > 0 && from_bytes == 0 ? O_CREAT | O_TRUNC : 0;
+    int error = 0;
+    if (files->has_partial_block)
+        error = resize_segment(storage, files, number, flags, from_bytes, from_bytes);
+    files->has_partial_block &= error != 0;
+    if (!error && to % segment_blocks == 0)
+        error = prepare_to_fill(storage, files, number);
+    if (error)
+        return error;
+    return resize_segment(storage, files, number, flags, from_bytes,
+                          segment_bytes(storage, number, to));
+}
+
 int tp_fork_grow(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to)
 {
     uint32_t segment_blocks = storage->directory.info.segment_blocks;
-    int error = 0;
-    for (uint32_t number = from / segment_blocks; number < segment_count(storage, to) && !error;
-         number++) {
-        uint64_t from_bytes = segment_bytes(storage, number, from);
-        int flags = number > 0 && from_bytes == 0 ? O_CREAT | O_TRUNC : 0;
-        if (files->has_partial_block &&
-            (error = resize_segment(storage, files, number, flags, from_bytes, from_bytes)))
-            break;
-        files->has_partial_block = false;
-        if (number < to / segment_blocks)
-            error = prepare_to_fill(storage, files, number);
-        if (!error)
-            error = resize_segment(storage, files, number, flags, from_bytes,
-                                   segment_bytes(storage, number, to));
+    for (uint32_t reached = from; reached < to;) {
+        uint32_t step = MIN(to - reached, segment_blocks - reached % segment_blocks);
+        int error = grow_segment(storage, files, reached, reached + step);
+        reached += step;
+        if (error)
+            return tp_fork_undo_grow(storage, files, from, reached, error);
     }
-    return error;
+    return 0;
+}
+
+int tp_fork_undo_grow(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to,
+                      int error)
+{
+    struct failure cause = {0};
+    tp_failure_keep(&cause, error);
+    tp_fork_cut(storage, files, to, from); /* If this fails too, it leaves only zeros. */
+    return tp_failure_raise(&cause);
 }
 
 int tp_fork_cut(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to)

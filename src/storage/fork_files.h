@@ -28,10 +28,13 @@ int tp_fork_measure(struct storage *storage, struct fork_files *files);
 /* Makes the first segment, empty. */
 int tp_fork_create(struct storage *storage, struct fork_files *files);
 
-/* These take the files from one size to another. A grow that fails leaves zeros past the end,
- * which a cut back to the old size removes. */
+/* These take the files from one size to another. A grow that fails is undone. */
 int tp_fork_grow(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to);
 int tp_fork_cut(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to);
+
+/* Takes back a grow because of `error`, which it returns with its message. */
+int tp_fork_undo_grow(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to,
+                      int error);
 
 /* Removes all the files of a fork that had `nblocks`. */
 int tp_fork_remove(struct storage *storage, struct fork_files *files, uint32_t nblocks);

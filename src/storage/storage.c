@@ -42,7 +42,7 @@ int tp_storage_open(struct storage *storage, const char *path, const tide_pool_o
     storage->io = options->io ? *options->io : *storage->system_io;
     if ((error = tp_directory_open(&storage->directory, &storage->io, path, options)))
         tide_io_close(storage->system_io);
-    storage->must_sync_everything = storage->directory.may_be_unsynced;
+    storage->must_sync_everything = storage->directory.may_be_unsynced && storage->should_sync;
     return error;
 }
 

@@ -142,40 +142,55 @@ static int sync_batch(struct storage *storage, struct segment_list *round)
     return error;
 }
 
-static int sync_round(struct storage *storage, struct segment_list *round)
+static int sync_files(struct storage *storage, const struct segment_array *const *forks,
+                      size_t count)
 {
+    struct segment_list round = LIST_HEAD_INITIALIZER(round);
+    while (!forks && !LIST_EMPTY(&storage->unsynced))
+        move_segment(LIST_FIRST(&storage->unsynced), &round);
+    for (size_t fork = 0; forks && fork < count; fork++)
+        for (size_t i = 0; i < forks[fork]->capacity; i++)
+            if (forks[fork]->items[i] && forks[fork]->items[i]->is_unsynced)
+                move_segment(forks[fork]->items[i], &round);
+
     int error = 0;
-    while (!error && !LIST_EMPTY(round))
-        error = sync_batch(storage, round);
-    while (!LIST_EMPTY(round))
-        move_segment(LIST_FIRST(round), &storage->unsynced);
-    if (!error && storage->must_sync_everything)
-        error = sync_everything(storage);
-    return error ? error : sync_directories(storage);
+    while (!error && !LIST_EMPTY(&round))
+        error = sync_batch(storage, &round);
+    while (!LIST_EMPTY(&round))
+        move_segment(LIST_FIRST(&round), &storage->unsynced);
+    return error;
 }
 
-/* With no forks, it syncs all. */
-int tp_sync_forks(struct storage *storage, const struct segment_array *const *forks, size_t count)
+/* One round at a time: a second must not succeed while the first still waits for a sync that the
+ * second counts on, nor after that sync has failed. */
+static int begin_round(struct storage *storage)
 {
     pthread_mutex_lock(&storage->sync_lock);
-    int error = tp_storage_check_writable(storage);
-    if (!error && storage->should_sync) {
-        struct segment_list round = LIST_HEAD_INITIALIZER(round);
-        pthread_mutex_lock(&storage->lock);
-        while (!forks && !LIST_EMPTY(&storage->unsynced))
-            move_segment(LIST_FIRST(&storage->unsynced), &round);
-        for (size_t fork = 0; fork < count; fork++)
-            for (size_t i = 0; i < forks[fork]->capacity; i++)
-                if (forks[fork]->items[i] && forks[fork]->items[i]->is_unsynced)
-                    move_segment(forks[fork]->items[i], &round);
-        error = sync_round(storage, &round);
-        pthread_mutex_unlock(&storage->lock);
-    }
+    pthread_mutex_lock(&storage->lock);
+    return tp_storage_check_writable(storage);
+}
+
+static int end_round(struct storage *storage, int error)
+{
+    pthread_mutex_unlock(&storage->lock);
     pthread_mutex_unlock(&storage->sync_lock);
     return error;
 }
 
-int tp_sync_all(struct storage *storage)
+int tp_sync_files(struct storage *storage, const struct segment_array *const *forks, size_t count)
 {
-    return tp_sync_forks(storage, NULL, 0);
+    int error = begin_round(storage);
+    if (!error)
+        error = sync_files(storage, forks, count);
+    if (!error && storage->must_sync_everything)
+        error = sync_everything(storage);
+    return end_round(storage, error);
+}
+
+int tp_sync_directories(struct storage *storage)
+{
+    int error = begin_round(storage);
+    if (!error && storage->must_sync_everything)
+        error = sync_everything(storage);
+    return end_round(storage, error ? error : sync_directories(storage));
 }

@@ -8,10 +8,11 @@
 /* Notes that a file of this relation's database was made or removed. */
 void tp_sync_note_directory(struct storage *storage, tide_relid rel);
 
-/* Makes durable every change that was finished before the call. */
-int tp_sync_all(struct storage *storage);
+/* Syncs the changes to these forks' files that were finished before the call, or with NULL those
+ * to all files. A file that is removed meanwhile is passed over. */
+int tp_sync_files(struct storage *storage, const struct segment_array *const *forks, size_t count);
 
-/* Likewise for some forks' files, and for directories. */
-int tp_sync_forks(struct storage *storage, const struct segment_array *const *forks, size_t count);
+/* Likewise for the files that were made and removed. */
+int tp_sync_directories(struct storage *storage);
 
 #endif

@@ -182,6 +182,12 @@ static int system_remove_directory(void *context, const char *path)
     return (int)or_errno(rmdir(path));
 }
 
+static int system_make_link(void *context, const char *target, const char *path)
+{
+    (void)context;
+    return (int)or_errno(symlink(target, path));
+}
+
 int tide_io_open(tide_io_method method, tide_io **out)
 {
     *out = NULL;
@@ -212,6 +218,7 @@ int tide_io_open(tide_io_method method, tide_io **out)
         .unlink = system_unlink,
         .make_directory = system_make_directory,
         .remove_directory = system_remove_directory,
+        .make_link = system_make_link,
     };
     *out = &system->table;
     return 0;

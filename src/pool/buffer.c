@@ -1,0 +1,134 @@
+/* Getting and releasing pages. */
+#include "pool/buffer.h"
+
+#include "pool/load.h"
+
+int tp_refuse_get(tide_rel *rel, tide_fork fork, tide_latch latch)
+{
+    int error = tp_relation_check(rel, fork);
+    if (!error && latch < 32 && (latch & TIDE_LATCH_EXCLUSIVE))
+        return tp_storage_check_writable(&rel->pool->storage);
+    return error ? error : tide_fail(-EINVAL, "%#x is not a latch mode with its modifiers", latch);
+}
+
+static int ensure_in_range(tide_rel *rel, tide_fork fork, uint32_t block, tide_latch latch)
+{
+    uint32_t nblocks;
+    int error = tide_rel_nblocks(rel, fork, &nblocks);
+    if (error || block < nblocks)
+        return error;
+    if (!(latch & TIDE_LATCH_EXTEND))
+        return tp_fail_block(-ERANGE, &rel->forks[fork], block, "is past the end of its fork");
+    if (block == TIDE_MAX_BLOCKS)
+        return tp_fail_block(-EFBIG, &rel->forks[fork], block,
+                             "would pass the limit of a fork's size");
+    return tide_rel_extend_to(rel, fork, block + 1);
+}
+
+int tp_get_patiently(tide_rel *rel, tide_fork fork_number, uint32_t block, tide_latch latch,
+                     tide_buf *out)
+{
+    out->page = NULL;
+    if (!is_allowed(rel, fork_number, latch))
+        return tp_refuse_get(rel, fork_number, latch);
+    tide_pool *pool = rel->pool;
+    struct fork *fork = &rel->forks[fork_number];
+    uint64_t tag = make_tag(fork->id, block);
+    for (;;) {
+        uint32_t index = tag_table_find(&pool->table, pool->frames, tag);
+        if (try_hit(rel, fork_number, block, latch, index, out))
+            return 1;
+        uint64_t state = index == NO_FRAME ? 0 : frame_state(&pool->frames[index]);
+        int result;
+        if (state && frame_holds(&pool->frames[index], state, tag)) {
+            if ((result = tp_await_turn(&pool->frames[index], state, latch, 0)))
+                return tp_fail_block(result, fork, block, tp_latch_problem(result));
+            continue;
+        }
+        if ((result = ensure_in_range(rel, fork_number, block, latch)))
+            return result;
+        result = tp_load(fork, block, mode_of(latch)->hold, latch & TIDE_LATCH_OVERWRITE, &index);
+        if (result == 0)
+            hand_out(pool, fork, block, latch, index, out);
+        if (result != LOOK_AGAIN)
+            return result;
+    }
+}
+
+static NEVER_INLINE int get_slowly(tide_rel *rel, tide_fork fork, uint32_t block, tide_latch latch,
+                                   tide_buf *out)
+{
+    int result = tp_get_patiently(rel, fork, block, latch, out);
+    return result > 0 ? tp_count_hits(&rel->pool->hits, 1) : result;
+}
+
+int tide_buf_get(tide_rel *rel, tide_fork fork, uint32_t block, tide_latch latch, tide_buf *out)
+{
+    if (UNLIKELY(!is_allowed(rel, fork, latch) ||
+                 !try_hit(rel, fork, block, latch,
+                          locate(rel, fork, make_tag(rel->first_fork_id + fork, block)), out)))
+        return get_slowly(rel, fork, block, latch, out);
+    return try_count_hit(&rel->pool->hits) ? 0 : tp_count_hits(&rel->pool->hits, 1);
+}
+
+static NEVER_INLINE void release_slowly(tide_buf *buf, uint64_t state)
+{
+    if (state & SLEEPERS)
+        tp_frame_wake(buf->frame_);
+    if (!(state & (LIVE | HOLDERS)))
+        tp_free_detached(buf->pool_, buf->frame_);
+}
+
+static NEVER_INLINE void release_unfilled(tide_buf *buf)
+{
+    tp_withdraw_unfilled(buf->pool_, buf->frame_);
+    release_slowly(buf, frame_add(buf->frame_, mode_of(buf->latch_)->release));
+}
+
+void tide_buf_release(tide_buf *buf)
+{
+    if (UNLIKELY(!buf->page))
+        return;
+    buf->page = NULL;
+    struct frame *frame = buf->frame_;
+    if (UNLIKELY((buf->latch_ & TIDE_LATCH_EXCLUSIVE) && (frame_state(frame) & UNFILLED))) {
+        release_unfilled(buf);
+        return;
+    }
+    uint64_t change = mode_of(buf->latch_)->release;
+    uint64_t state = atomic_fetch_add(&frame->state, change) + change;
+    if (UNLIKELY((state & (LIVE | SLEEPERS)) != LIVE))
+        release_slowly(buf, state);
+}
+
+void tide_buf_mark_dirty(tide_buf *buf)
+{
+    assert(buf->page && (buf->latch_ & TIDE_LATCH_EXCLUSIVE) &&
+           "dirtying needs the exclusive latch");
+    struct frame *frame = buf->frame_;
+    uint64_t state;
+    do
+        state = frame_state(frame);
+    while ((state & (LIVE | DIRTY)) == LIVE && !tide_pool_is_read_only(buf->pool_) &&
+           !frame_swap(frame, state, (state | DIRTY) & ~UNFILLED));
+    if ((state & UNFILLED) && (state & SLEEPERS))
+        tp_frame_wake(frame);
+}
+
+bool tide_buf_is_current(const tide_buf *buf)
+{
+    /* In this order: once the fork has grown again, the page has long been detached. */
+    const struct fork *fork = buf->fork_;
+    return !fork->rel->is_dropped && buf->block < fork->files.nblocks &&
+           (frame_state(buf->frame_) & LIVE);
+}
+
+tide_page_id tide_buf_id(const tide_buf *buf)
+{
+    return page_id(&((const struct fork *)buf->fork_)->files, buf->block);
+}
+
+tide_latch tide_buf_latch(const tide_buf *buf)
+{
+    return buf->latch_;
+}

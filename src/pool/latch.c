@@ -1,0 +1,86 @@
+/* Waiting for a latch, and changing the latch on a pinned page. */
+#include "pool/latch.h"
+
+#include "pool/pool.h"
+
+int tp_await_turn(struct frame *frame, uint64_t state, tide_latch latch, uint64_t own_pin)
+{
+    const struct mode *mode = mode_of(latch);
+    uint64_t blockers = (state - own_pin) & mode->blockers;
+    if (!blockers)
+        return can_take(state - own_pin, mode) ? 0 : -EOVERFLOW;
+    /* A write's copy is no holder, and is over at once. */
+    if ((latch & TIDE_LATCH_NO_WAIT) && blockers != COPYING)
+        return -EAGAIN;
+    tp_frame_await(frame, state, mode->blockers);
+    return 0;
+}
+
+const char *tp_latch_problem(int error)
+{
+    return error == -EAGAIN      ? "is held by another"
+           : error == -EOVERFLOW ? "has too many holders"
+           : error == -ESTALE    ? "was truncated or dropped"
+                                 : "already has a pin's holder waiting for its cleanup latch";
+}
+
+static int keep_only_pin(tide_buf *buf)
+{
+    struct frame *frame = buf->frame_;
+    while (buf->latch_ != TIDE_LATCH_PIN) {
+        uint64_t state = frame_state(frame);
+        if ((state & PINS) == PINS)
+            return -EOVERFLOW;
+        if (!frame_swap(frame, state, state + mode_of(buf->latch_)->release + ONE_PIN))
+            continue;
+        if (state & SLEEPERS)
+            tp_frame_wake(frame);
+        buf->latch_ = TIDE_LATCH_PIN;
+    }
+    return 0;
+}
+
+static int latch_pinned(struct frame *frame, tide_latch latch)
+{
+    bool is_cleanup_waiter = false;
+    int error = 0;
+    while (!error) {
+        uint64_t state = frame_state(frame);
+        if (try_take(frame, state, mode_of(latch), ONE_PIN))
+            break;
+        if (!(state & LIVE)) {
+            error = -ESTALE;
+        } else if (latch == TIDE_LATCH_CLEANUP && !is_cleanup_waiter) {
+            /* Two that wait with a pin each would wait for each other. */
+            is_cleanup_waiter = !(atomic_fetch_or(&frame->state, AWAITS_CLEANUP) & AWAITS_CLEANUP);
+            error = is_cleanup_waiter ? 0 : -EDEADLK;
+        } else {
+            error = tp_await_turn(frame, state, latch, ONE_PIN);
+        }
+    }
+    if (is_cleanup_waiter)
+        atomic_fetch_and(&frame->state, ~AWAITS_CLEANUP);
+    return error;
+}
+
+int tide_buf_relatch(tide_buf *buf, tide_latch latch)
+{
+    if (!buf->page || (latch & ~(LATCH_MODE | TIDE_LATCH_NO_WAIT)))
+        return tide_fail(-EINVAL,
+                         "relatching takes a held page, a mode, and perhaps TIDE_LATCH_NO_WAIT");
+    if (frame_state(buf->frame_) & UNFILLED)
+        return tide_fail(-EINVAL, "block %u must be marked dirty before it is relatched",
+                         buf->block);
+    int error = check_process(buf->pool_);
+    if (error)
+        return error;
+    if (!(error = keep_only_pin(buf))) {
+        if ((latch & TIDE_LATCH_EXCLUSIVE) && tide_pool_is_read_only(buf->pool_))
+            return tp_storage_check_writable(&buf->pool_->storage);
+        error = latch_pinned(buf->frame_, latch);
+    }
+    if (error) /* The relation may be gone, so its file has no name. */
+        return tide_fail(error, "block %u %s", buf->block, tp_latch_problem(error));
+    buf->latch_ = latch & LATCH_MODE;
+    return 0;
+}
