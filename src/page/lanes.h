@@ -48,10 +48,37 @@ static ALWAYS_INLINE lanes lanes_numbers(void)
     return lanes_load(numbers);
 }
 
+/* Widens LANES values of 16 bits. */
+static ALWAYS_INLINE lanes lanes_load_shorts(const uint16_t *from)
+{
+#if defined(__AVX512F__)
+    return (lanes)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
+#elif defined(__AVX2__)
+    return (lanes)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+#else
+    return (lanes){from[0], from[1], from[2], from[3]};
+#endif
+}
+
+/* Stores each lane as a byte. They must be from 0 to 127. */
+static ALWAYS_INLINE void lanes_store_bytes(void *to, lanes values)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)values),
+                                     _mm256_extracti128_si256((__m256i)values, 1));
+    _mm_storel_epi64(to, _mm_packs_epi16(shorts, shorts));
+#else
+    typedef uint8_t byte_lanes __attribute__((vector_size(LANES)));
+    byte_lanes bytes = __builtin_convertvector(values, byte_lanes);
+    memcpy(to, &bytes, sizeof bytes);
+#endif
+}
+
 /* Each instruction set has its own form of these:
  *
  *     lanes_bits(which)                a bit for each lane that says yes
  *     lanes_load_first(from, count)    reads fewer than LANES values, and fills up with zeros
+ *     lanes_store_first(to, v, count)  writes fewer than LANES values
  *     lanes_previous(values, before)   each lane's lower neighbour; the first gets before's last
  *     lanes_last(values)               the last lane, in every lane
  *     lanes_running_sum(values)        each lane plus all those below it
@@ -68,6 +95,11 @@ static ALWAYS_INLINE unsigned lanes_bits(lanes which)
 static ALWAYS_INLINE lanes lanes_load_first(const void *from, unsigned count)
 {
     return (lanes)_mm512_maskz_loadu_epi32((__mmask16)_bzhi_u32(~0U, count), from);
+}
+
+static ALWAYS_INLINE void lanes_store_first(void *to, lanes values, unsigned count)
+{
+    _mm512_mask_storeu_epi32(to, (__mmask16)_bzhi_u32(~0U, count), (__m512i)values);
 }
 
 static ALWAYS_INLINE lanes lanes_previous(lanes values, lanes before)
@@ -107,6 +139,11 @@ static ALWAYS_INLINE unsigned lanes_bits(lanes which)
 static ALWAYS_INLINE lanes lanes_load_first(const void *from, unsigned count)
 {
     return (lanes)_mm256_maskload_epi32(from, (__m256i)(lanes_numbers() < (int32_t)count));
+}
+
+static ALWAYS_INLINE void lanes_store_first(void *to, lanes values, unsigned count)
+{
+    _mm256_maskstore_epi32(to, (__m256i)(lanes_numbers() < (int32_t)count), (__m256i)values);
 }
 
 static ALWAYS_INLINE lanes lanes_previous(lanes values, lanes before)
@@ -170,6 +207,12 @@ static ALWAYS_INLINE lanes lanes_load_first(const void *from, unsigned count)
 {
     const int32_t *values = from;
     return (lanes){count > 0 ? values[0] : 0, count > 1 ? values[1] : 0, count > 2 ? values[2] : 0};
+}
+
+static ALWAYS_INLINE void lanes_store_first(void *to, lanes values, unsigned count)
+{
+    for (unsigned lane = 0; lane < LANES - 1 && lane < count; lane++)
+        ((int32_t *)to)[lane] = values[lane];
 }
 
 static ALWAYS_INLINE lanes lanes_previous(lanes values, lanes before)

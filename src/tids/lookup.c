@@ -1,6 +1,6 @@
 /* The lookups. A kernel, since they live on counting bits and comparing vectors. */
 #include "page/lanes.h"
-#include "tids/layout.h"
+#include "tids/record.h"
 
 #include <limits.h>
 
@@ -8,7 +8,7 @@
 #define WINDOW 128U
 
 /* This many neighbours in one block are worth taking as a run. */
-#define MIN_RUN 8U
+#define MIN_RUN 4U
 
 typedef uint8_t list_8 __attribute__((vector_size(MAX_LIST_BYTES)));
 typedef uint16_t list_16 __attribute__((vector_size(MAX_LIST_BYTES)));
@@ -63,70 +63,98 @@ bool KERNEL(tp_tids_contains)(const tide_tids *tids, uint32_t block, uint16_t of
            has_offset(block_record(tids, group, block), group->shape, offset);
 }
 
-/* The part of a batch that is still to do. `found` starts as all false. */
+/* has_offset() for a vector of offsets, as 1 or 0. It takes a step for each part of the record. */
+static ALWAYS_INLINE lanes has_offsets(const uint8_t *record, struct shape shape, lanes offsets)
+{
+    lanes indexes = offsets - 1;
+    lanes hits = {0};
+    if (shape.form == FORM_BITMAP) {
+        for (int32_t word = 0; word * 4 < shape.bytes; word++) {
+            int32_t bits;
+            memcpy(&bits, record + word * 4, sizeof bits);
+            hits |= (indexes >> 5 == word) & bits;
+        }
+        return hits >> (indexes & 31) & (indexes < shape.bytes * CHAR_BIT) & 1;
+    }
+    for (size_t at = 0; at < shape.bytes; at += entry_bytes(shape))
+        hits |= indexes == (int32_t)list_entry(record + at, shape);
+    return hits & 1;
+}
+
+/* The part of a batch that is still to do. No entry of `found` is true unless its TID is. */
 struct batch {
     const uint32_t *blocks;
     const uint16_t *offsets;
     bool *found;
     size_t count;
-    size_t found_count;
 };
 
-static ALWAYS_INLINE size_t run_length(const struct batch *batch)
+/* If the second test holds, a short run comes before a long one. */
+static ALWAYS_INLINE bool starts_with_run(struct batch batch)
 {
-    size_t length = 0;
-    for (; length + LANES <= batch->count; length += LANES) {
-        unsigned others = lanes_bits(lanes_load(batch->blocks + length) != (int32_t)*batch->blocks);
-        if (others)
-            return length + (size_t)__builtin_ctz(others);
-    }
-    while (length < batch->count && batch->blocks[length] == *batch->blocks)
-        length++;
-    return length;
+    return batch.count >= MAX(LANES, 2 * MIN_RUN) &&
+           (batch.blocks[0] == batch.blocks[MIN_RUN - 1] ||
+            batch.blocks[MIN_RUN] == batch.blocks[2 * MIN_RUN - 1]);
 }
 
 /* These two take some TIDs from the front of the batch, and return how many. */
-static ALWAYS_INLINE size_t take_run(const tide_tids *tids, struct batch *batch)
+static ALWAYS_INLINE size_t take_run(const tide_tids *tids, struct batch batch)
 {
-    size_t count = run_length(batch);
-    uint32_t block = batch->blocks[0];
+    uint32_t block = batch.blocks[0];
     const struct group *group = find_group(tids, block);
-    if (!has_block(group, block))
-        return count;
     const uint8_t *record = block_record(tids, group, block);
     struct shape shape = group->shape;
-    for (size_t i = 0; i < count; i++) {
-        batch->found[i] = has_offset(record, shape, batch->offsets[i]);
-        batch->found_count += batch->found[i];
+    bool is_present = has_block(group, block);
+    size_t taken = 0;
+    for (; taken + LANES <= batch.count; taken += LANES) {
+        lanes in_block = lanes_load(batch.blocks + taken) == (int32_t)block;
+        if (is_present) {
+            lanes offsets = lanes_load_shorts(batch.offsets + taken);
+            lanes_store_bytes(batch.found + taken, has_offsets(record, shape, offsets) & in_block);
+        }
+        if (lanes_bits(in_block) != ALL_LANES)
+            return taken + (size_t)__builtin_ctz(~lanes_bits(in_block));
     }
+    return taken;
+}
+
+/* Three short loops, so that no cache miss has a hard-to-predict branch waiting for it. */
+static ALWAYS_INLINE size_t take_scattered(const tide_tids *tids, struct batch batch)
+{
+    size_t count = MIN(batch.count, WINDOW);
+    uint32_t places[WINDOW];
+    const struct group *groups[WINDOW];
+    size_t present = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t block = batch.blocks[i];
+        const struct group *group = find_group(tids, block);
+        places[present] = i;
+        groups[present] = group;
+        present += has_block(group, block);
+    }
+
+    const uint8_t *records[WINDOW];
+    for (size_t i = 0; i < present; i++) {
+        records[i] = block_record(tids, groups[i], batch.blocks[places[i]]);
+        __builtin_prefetch(records[i]);
+        __builtin_prefetch(records[i] + MAX(groups[i]->shape.bytes, MAX_LIST_BYTES) - 1);
+    }
+    for (size_t i = 0; i < present; i++)
+        batch.found[places[i]] = has_offset(records[i], groups[i]->shape, batch.offsets[places[i]]);
     return count;
 }
 
-static ALWAYS_INLINE size_t take_scattered(const tide_tids *tids, struct batch *batch)
+static ALWAYS_INLINE size_t count_true(const bool *values, size_t count)
 {
-    struct candidate {
-        const uint8_t *record;
-        struct shape shape;
-        uint32_t place;
-    } candidates[WINDOW];
-    struct candidate *end = candidates;
-    size_t count = MIN(batch->count, WINDOW);
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t block = batch->blocks[i];
-        const struct group *group = find_group(tids, block);
-        const uint8_t *record = block_record(tids, group, block);
-        __builtin_prefetch(record +
-                           (group->shape.form == FORM_BITMAP) * (batch->offsets[i] - 1) / CHAR_BIT);
-        bool is_present = has_block(group, block);
-        *end = (struct candidate){record, group->shape, i};
-        end += is_present;
+    size_t total = 0;
+    size_t i = 0;
+    for (uint64_t eight; i + sizeof eight <= count; i += sizeof eight) {
+        memcpy(&eight, values + i, sizeof eight);
+        total += eight * UINT64_C(0x0101010101010101) >> 56;
     }
-    for (const struct candidate *next = candidates; next < end; next++) {
-        bool is_found = has_offset(next->record, next->shape, batch->offsets[next->place]);
-        batch->found[next->place] = is_found;
-        batch->found_count += is_found;
-    }
-    return count;
+    for (; i < count; i++)
+        total += values[i];
+    return total;
 }
 
 size_t KERNEL(tp_tids_contains_many)(const tide_tids *tids, const uint32_t *blocks,
@@ -135,16 +163,9 @@ size_t KERNEL(tp_tids_contains_many)(const tide_tids *tids, const uint32_t *bloc
     if (count > 0)
         memset(found, false, count);
     const tide_tids store = *tids; /* A copy, which no write to `found` could change. */
-    struct batch batch = {blocks, offsets, found, count, 0};
-    while (batch.count > 0) {
-        bool is_run =
-            batch.count > 2 * MIN_RUN && (batch.blocks[0] == batch.blocks[MIN_RUN] ||
-                                          batch.blocks[MIN_RUN] == batch.blocks[2 * MIN_RUN]);
-        size_t taken = is_run ? take_run(&store, &batch) : take_scattered(&store, &batch);
-        batch.blocks += taken;
-        batch.offsets += taken;
-        batch.found += taken;
-        batch.count -= taken;
+    for (size_t done = 0; done < count;) {
+        struct batch rest = {blocks + done, offsets + done, found + done, count - done};
+        done += starts_with_run(rest) ? take_run(&store, rest) : take_scattered(&store, rest);
     }
-    return batch.found_count;
+    return count_true(found, count);
 }

@@ -1,6 +1,5 @@
 #include "tids/record.h"
 
-#include <limits.h>
 #include <string.h>
 
 struct shape tp_tids_shape_for(struct extent extent)
@@ -11,11 +10,6 @@ struct shape tp_tids_shape_for(struct extent extent)
     if (list_bytes >= bitmap_bytes || list_bytes > MAX_LIST_BYTES)
         return (struct shape){FORM_BITMAP, (uint16_t)bitmap_bytes};
     return (struct shape){is_narrow ? FORM_LIST_8 : FORM_LIST_16, (uint16_t)list_bytes};
-}
-
-static size_t entry_bytes(struct shape shape)
-{
-    return shape.form == FORM_LIST_8 ? 1 : 2;
 }
 
 void tp_tids_encode(uint8_t *record, struct shape shape, const uint16_t *offsets, size_t count)
@@ -57,8 +51,7 @@ unsigned tp_tids_decode(const uint8_t *record, struct shape shape, uint16_t *off
     unsigned count = 0;
     unsigned previous = 0;
     for (size_t at = 0; at < shape.bytes; at += entry_bytes(shape)) {
-        unsigned high = shape.form == FORM_LIST_16 ? record[at + 1] : 0;
-        unsigned offset = (high << CHAR_BIT | record[at]) + 1;
+        unsigned offset = list_entry(record + at, shape) + 1;
         offsets[count] = (uint16_t)offset;
         count += offset != previous;
         previous = offset;

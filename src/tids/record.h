@@ -4,6 +4,18 @@
 
 #include "tids/layout.h"
 
+#include <limits.h>
+
+static inline size_t entry_bytes(struct shape list)
+{
+    return list.form == FORM_LIST_8 ? 1 : 2;
+}
+
+static inline unsigned list_entry(const uint8_t *entry, struct shape list)
+{
+    return list.form == FORM_LIST_8 ? entry[0] : entry[0] | (unsigned)entry[1] << CHAR_BIT;
+}
+
 /* The smallest shape for records within this extent. A larger extent never gets a smaller one. */
 struct shape tp_tids_shape_for(struct extent extent);
 

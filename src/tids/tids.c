@@ -76,18 +76,18 @@ void tide_tids_reset(tide_tids *tids)
     tids->contents = (struct contents){0};
 }
 
-static size_t bytes_of(const struct contents *contents)
+static size_t bytes_for(size_t span_count, size_t group_count, size_t record_bytes)
 {
-    size_t record_bytes = contents->record_bytes;
     if (record_bytes > SMALL_PAGED_BYTES)
         record_bytes = roundup(record_bytes, HUGE_PAGE_BYTES);
-    return sizeof(tide_tids) + contents->span_count * sizeof(struct span) +
-           contents->group_count * sizeof(struct group) + record_bytes;
+    return sizeof(tide_tids) + span_count * sizeof(struct span) +
+           group_count * sizeof(struct group) + record_bytes;
 }
 
 size_t tide_tids_bytes(const tide_tids *tids)
 {
-    return bytes_of(&tids->contents);
+    const struct contents *contents = &tids->contents;
+    return bytes_for(contents->span_count, contents->group_count, contents->record_bytes);
 }
 
 uint64_t tide_tids_count(const tide_tids *tids)
@@ -102,86 +102,94 @@ uint64_t tide_tids_block_count(const tide_tids *tids)
 
 /* ---- Adding ---- */
 
-static int check_budget(const tide_tids *tids, const struct contents *next)
+static bool has_room(const tide_tids *tids, size_t span_count, size_t group_count,
+                     size_t record_bytes)
 {
-    if (tids->contents.block_count == 0 || bytes_of(next) <= tids->budget_bytes)
-        return 0;
-    return tide_fail(-ENOSPC, "the TID store has used its budget of %zu bytes", tids->budget_bytes);
+    return bytes_for(span_count, group_count, record_bytes) <= tids->budget_bytes;
 }
 
-/* Adds a group for `key`, with no blocks yet. `next` gets the new counts. */
-static int open_group(tide_tids *tids, uint32_t key, struct contents *next)
+/* Each of these three makes room for a record at the end, or is over budget and changes nothing. */
+
+static bool open_group(tide_tids *tids, uint32_t key, struct extent extent)
 {
-    const struct contents *now = &tids->contents;
-    struct shape shape = tp_tids_shape_for(next->last_extent);
-    size_t start = howmany(now->record_bytes, RECORD_UNIT);
-    next->record_bytes = start * RECORD_UNIT + shape.bytes;
-    next->group_count += key - now->last_block / GROUP_BLOCKS;
-    bool fills_gap = now->block_count > 0 && bytes_of(next) <= tids->budget_bytes &&
-                     next->group_count <= FREE_GROUPS + GROUPS_PER_BLOCK * now->block_count;
-    if (!fills_gap) {
-        next->group_count = now->group_count + 1;
-        next->span_count++;
+    struct contents *contents = &tids->contents;
+    struct shape shape = tp_tids_shape_for(extent);
+    size_t start = howmany(contents->record_bytes, RECORD_UNIT);
+    size_t record_bytes = start * RECORD_UNIT + shape.bytes;
+    uint32_t group_count = contents->group_count + key - contents->last_block / GROUP_BLOCKS;
+    bool is_empty = contents->block_count == 0;
+    if (is_empty || group_count > FREE_GROUPS + GROUPS_PER_BLOCK * contents->block_count ||
+        !has_room(tids, contents->span_count, group_count, record_bytes)) {
+        group_count = contents->group_count + 1;
+        if (!is_empty && !has_room(tids, contents->span_count + 1, group_count, record_bytes))
+            return false;
+        tids->spans[contents->span_count++] = (struct span){key, contents->group_count, 0};
     }
-    int result = check_budget(tids, next);
-    if (result < 0)
-        return result;
 
-    struct span *span = &tids->spans[next->span_count - 1];
-    if (!fills_gap)
-        *span = (struct span){.first_key = key, .first_group = now->group_count};
-    span->group_count = next->group_count - span->first_group;
-    next->first_span = tids->spans[0];
-    for (uint32_t i = now->group_count; i < next->group_count; i++)
-        tids->groups[i] = (struct group){.start = (uint32_t)start, .shape = shape};
-    return 0;
+    struct span *span = &tids->spans[contents->span_count - 1];
+    span->group_count = group_count - span->first_group;
+    contents->first_span = tids->spans[0];
+    while (contents->group_count < group_count)
+        tids->groups[contents->group_count++] = (struct group){0, (uint32_t)start, shape};
+    contents->record_bytes = record_bytes;
+    contents->last_extent = extent;
+    return true;
 }
 
-/* Makes room in the last group for one more record, rewriting the others if it changes shape. */
-static int widen_group(tide_tids *tids, struct contents *next)
+static bool grow_records(tide_tids *tids, size_t record_bytes)
 {
-    struct extent *extent = &next->last_extent;
-    extent->most_offsets = MAX(extent->most_offsets, tids->contents.last_extent.most_offsets);
-    extent->highest_offset = MAX(extent->highest_offset, tids->contents.last_extent.highest_offset);
-    struct group *group = &tids->groups[next->group_count - 1];
-    struct group old = *group;
-    struct shape shape = tp_tids_shape_for(*extent);
-    size_t count = (size_t)__builtin_popcountll(group->blocks);
-    next->record_bytes = (size_t)group->start * RECORD_UNIT + (count + 1) * shape.bytes;
-    int result = check_budget(tids, next);
-    if (result < 0 || memcmp(&shape, &old.shape, sizeof shape) == 0)
-        return result;
+    if (!has_room(tids, tids->contents.span_count, tids->contents.group_count, record_bytes))
+        return false;
+    tids->contents.record_bytes = record_bytes;
+    return true;
+}
 
+/* Rewrites the last group's records, if they need a larger shape for this extent. */
+static bool extend_group(tide_tids *tids, struct extent extent)
+{
+    struct extent *last = &tids->contents.last_extent;
+    struct group *group = &tids->groups[tids->contents.group_count - 1];
+    if (extent.most_offsets <= last->most_offsets && extent.highest_offset <= last->highest_offset)
+        return grow_records(tids, tids->contents.record_bytes + group->shape.bytes);
+
+    extent.most_offsets = MAX(extent.most_offsets, last->most_offsets);
+    extent.highest_offset = MAX(extent.highest_offset, last->highest_offset);
+    struct group old = *group;
+    struct shape shape = tp_tids_shape_for(extent);
+    size_t count = (size_t)__builtin_popcountll(group->blocks);
+    if (!grow_records(tids, (size_t)group->start * RECORD_UNIT + (count + 1) * shape.bytes))
+        return false;
+    *last = extent;
     group->shape = shape;
-    while (count-- > 0) {
+    while (memcmp(&shape, &old.shape, sizeof shape) != 0 && count-- > 0) {
         uint16_t offsets[TIDE_TIDS_MAX_OFFSET];
         unsigned offset_count = tp_tids_decode(nth_record(tids, &old, count), old.shape, offsets);
         tp_tids_encode(nth_record(tids, group, count), shape, offsets, offset_count);
     }
-    return 0;
+    return true;
 }
 
 static int add_ascending(tide_tids *tids, uint32_t block, const uint16_t *offsets, size_t count)
 {
-    struct contents next = tids->contents;
-    bool is_empty = next.block_count == 0;
-    if (!is_empty && block <= next.last_block)
-        return tide_fail(-EINVAL, "blocks must ascend, but %u follows %u", block, next.last_block);
-    bool opens_group = is_empty || block / GROUP_BLOCKS != next.last_block / GROUP_BLOCKS;
-    next.last_extent = (struct extent){(unsigned)count, offsets[count - 1]};
-    int result =
-        opens_group ? open_group(tids, block / GROUP_BLOCKS, &next) : widen_group(tids, &next);
-    if (result < 0)
-        return result;
+    struct contents *contents = &tids->contents;
+    bool is_empty = contents->block_count == 0;
+    if (!is_empty && block <= contents->last_block)
+        return tide_fail(-EINVAL, "blocks must ascend, but %u follows %u", block,
+                         contents->last_block);
+    uint32_t key = block / GROUP_BLOCKS;
+    struct extent extent = {(unsigned)count, offsets[count - 1]};
+    bool opens_group = is_empty || key != contents->last_block / GROUP_BLOCKS;
+    if (!(opens_group ? open_group(tids, key, extent) : extend_group(tids, extent)))
+        return tide_fail(-ENOSPC, "the TID store has used its budget of %zu bytes",
+                         tids->budget_bytes);
 
-    struct group *group = &tids->groups[next.group_count - 1];
-    tp_tids_encode(tids->records + next.record_bytes - group->shape.bytes, group->shape, offsets,
-                   count);
+    struct group *group = &tids->groups[contents->group_count - 1];
+    tp_tids_encode(tids->records + contents->record_bytes - group->shape.bytes, group->shape,
+                   offsets, count);
     group->blocks |= UINT64_C(1) << block % GROUP_BLOCKS;
-    next.last_block = block;
-    next.block_count++;
-    next.tid_count += count;
-    tids->contents = next;
+    contents->last_block = block;
+    contents->block_count++;
+    contents->tid_count += count;
     return 0;
 }
 
