@@ -18,24 +18,25 @@ struct series {
     const char *title;
     enum operation operation;
     bool is_cold;
-    struct item_sizes sizes[7];
+    struct item_sizes sizes[8];
     unsigned orders[4];
     unsigned dead_percents[4];
 };
 
 static const struct series all_series[] = {
     {"repair", "Repairing a heap page's fragmentation, in cache", OPERATION_REPAIR,
-     .sizes = {{32, 32}, {64, 64}, {128, 128}, {200, 200}, {24, 200}, {1000, 1000}},
+     .sizes = {{32, 32}, {64, 64}, {128, 128}, {200, 200}, {24, 200}, {400, 400}, {1000, 1000}},
      .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, ORDER_UPDATED, END},
      .dead_percents = {0, 10, 50, END}},
     {"cold repair", "Repairing a heap page's fragmentation, out of cache", OPERATION_REPAIR,
      .is_cold = true, .sizes = {{32, 32}, {128, 128}, {24, 200}},
      .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, ORDER_UPDATED, END}, .dead_percents = {10, END}},
     {"delete", "Deleting index items", OPERATION_DELETE,
-     .sizes = {{16, 16}, {24, 24}, {64, 64}, {16, 200}, {1000, 1000}},
+     .sizes = {{16, 16}, {24, 24}, {64, 64}, {16, 200}, {400, 400}, {1000, 1000}},
      .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END}, .dead_percents = {0, 10, 50, END}},
     {"keep slots", "Deleting items while the others keep their slots",
-     OPERATION_DELETE_KEEPING_SLOTS, .sizes = {{16, 16}, {64, 64}, {16, 200}, {1000, 1000}},
+     OPERATION_DELETE_KEEPING_SLOTS,
+     .sizes = {{16, 16}, {64, 64}, {16, 200}, {400, 400}, {1000, 1000}},
      .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END}, .dead_percents = {0, 10, END}},
     {"checksum", "A page's checksum", OPERATION_CHECKSUM, .sizes = {{1000, 1000}},
      .orders = {ORDER_ASCENDING, END}, .dead_percents = {0, END}},

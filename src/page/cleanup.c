@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* PostgreSQL deletes up to this many index items one by one, which keeps the others' order. */
-#define MAX_SLIDING_DELETES 2
-
 /* Finds words for the core's refusal. */
 __attribute__((cold)) static int explain_refusal(const void *page, const uint16_t *slots,
                                                  size_t count)
@@ -65,12 +62,12 @@ static ALWAYS_INLINE bool list_holes(const void *page, const uint16_t *slots, si
     return true;
 }
 
-/* Closes the room of all the slots' items, and removes the last `removed_count` of the slots. */
-static bool slide_over(void *page, const uint16_t *slots, size_t count, size_t removed_count)
+static ALWAYS_INLINE bool slide_over(void *page, const uint16_t *slots, size_t count,
+                                     unsigned removed_slot, unsigned other_removed_slot)
 {
     struct hole holes[TIDE_PAGE_MAX_SLOTS];
-    struct slide slide = {holes, count, slots + count - removed_count, removed_count};
-    return list_holes(page, slots, count, holes) && DISPATCH(tp_page_slide)(page, &slide);
+    return list_holes(page, slots, count, holes) &&
+           DISPATCH(tp_page_slide)(page, holes, count, removed_slot, other_removed_slot);
 }
 
 int tide_page_delete(void *page, const uint16_t *slots, size_t count)
@@ -78,9 +75,10 @@ int tide_page_delete(void *page, const uint16_t *slots, size_t count)
     int result = check_deletion(page, slots, count);
     if (result < 0 || count == 0)
         return result;
-    bool is_done = count <= MAX_SLIDING_DELETES
-                       ? slide_over(page, slots, count, count)
-                       : DISPATCH(tp_page_repack_without)(page, slots, count);
+    /* PostgreSQL deletes one or two items singly, which keeps the others' order. */
+    bool is_done = count == 1   ? slide_over(page, slots, 1, slots[0], 0)
+                   : count == 2 ? slide_over(page, slots, 2, slots[0], slots[1])
+                                : DISPATCH(tp_page_repack_without)(page, slots, count);
     return is_done ? 0 : explain_refusal(page, slots, count);
 }
 
@@ -89,10 +87,10 @@ int tide_page_delete_keeping_slots(void *page, const uint16_t *slots, size_t cou
     int result = check_deletion(page, slots, count);
     if (result < 0 || count == 0)
         return result;
-    size_t removed_count = slots[count - 1] == tide_page_slot_count(page);
-    if (!slide_over(page, slots, count, removed_count))
+    bool removes_last = slots[count - 1] == tide_page_slot_count(page);
+    if (!slide_over(page, slots, count, removes_last ? slots[count - 1] : 0, 0))
         return explain_refusal(page, slots, count);
-    for (size_t i = 0; i < count - removed_count; i++)
+    for (size_t i = 0; i < count - removes_last; i++)
         tide_page_set_unused(page, slots[i]);
     return 0;
 }
@@ -113,8 +111,7 @@ int tide_page_overwrite(void *page, unsigned slot, const void *item, size_t byte
 
     struct hole hole = {(uint16_t)tide_lp_position(*lp),
                         (int16_t)((int)lp_room(*lp) - (int)TIDE_PAGE_ALIGN(bytes))};
-    struct slide slide = {.holes = &hole, .hole_count = 1};
-    if (hole.bytes != 0 && !DISPATCH(tp_page_slide)(page, &slide))
+    if (hole.bytes != 0 && !DISPATCH(tp_page_slide)(page, &hole, 1, 0, 0))
         return explain_refusal(page, NULL, 0);
     *lp = tide_lp_make(tide_lp_get_state(*lp), tide_lp_position(*lp), bytes);
     memcpy((char *)page + tide_lp_position(*lp), item, bytes);

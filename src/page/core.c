@@ -5,9 +5,17 @@
 /* Up to this many runs, a copy for each beats a widened copy for each item. */
 #define FEW_RUNS 8
 
+/* Up to this many slots, a scalar pass is done before a vector's first results would be ready. */
+#define FEW_SLOTS 24
+
+/* The pass asks for this much of the page for each slot, so a cold page arrives while it works. */
+#define PREFETCH_BYTES_PER_SLOT 64
+
+/* Both bounds are aligned, so a sound item's distances from them are aligned and not negative. */
+#define BAD_MARGIN_BITS (INT32_MIN | (ITEM_ALIGNMENT - 1))
+
 /* ---- Reading and writing line pointers ---- */
 
-/* Holds -1 for each slot to remove and 0 for the others, until the new line pointers replace it. */
 struct new_lps {
     _Alignas(CACHE_LINE) int32_t values[TIDE_PAGE_MAX_SLOTS + LANES];
 };
@@ -51,24 +59,24 @@ static ALWAYS_INLINE struct slots read_slots(struct reader *reader, unsigned fir
     return slots;
 }
 
-/* Both bounds are aligned, so a sound item's distances from them are aligned and not negative. */
 static ALWAYS_INLINE bool items_were_in_bounds(const struct reader *reader)
 {
-    return lanes_bits((reader->margins & (INT32_MIN | (ITEM_ALIGNMENT - 1))) != 0) == 0;
+    return lanes_bits((reader->margins & BAD_MARGIN_BITS) != 0) == 0;
 }
 
-static ALWAYS_INLINE void mark_removed(struct new_lps *lps, unsigned slot_count,
-                                       const uint16_t *slots, size_t count)
+static ALWAYS_INLINE lanes shift_lps(struct slots slots, lanes shift)
 {
-    memset(lps->values, 0, roundup(slot_count, LANES) * sizeof(tide_lp));
-    for (size_t i = 0; i < count; i++)
-        lps->values[slots[i] - 1] = -1;
+    return (lanes)((unsigned_lanes)slots.lp + (unsigned_lanes)shift);
 }
 
 static ALWAYS_INLINE void store_layout(void *page, const struct new_lps *lps, unsigned slot_count,
                                        unsigned upper)
 {
-    memcpy(tide_page_lp(page, 1), lps->values, slot_count * sizeof(tide_lp));
+    unsigned first = 0;
+    for (; first + LANES <= slot_count; first += LANES)
+        lanes_store(tide_page_lp(page, first + 1), lanes_load(lps->values + first));
+    lanes_store_first(tide_page_lp(page, first + 1), lanes_load(lps->values + first),
+                      slot_count - first);
     set_slot_count(page, slot_count);
     tide_page_head(page)->upper = (uint16_t)upper;
 }
@@ -93,77 +101,47 @@ unsigned KERNEL(tp_page_find_unused)(const void *page)
 /* ---- Packing in slot order ---- */
 
 struct plan {
-    _Alignas(CACHE_LINE) struct move items[MAX_MOVES];
-    unsigned item_count;
+    struct new_lps lps;
+    struct move items[TIDE_PAGE_MAX_SLOTS + LANES];
+    /* Items that move together, without those at the top that stay. */
+    struct move runs[MAX_ITEMS + LANES];
+    unsigned item_count, run_count;
     unsigned upper;
-    lanes widths; /* The OR of each item's room less one. */
+    bool is_in_order; /* No item moves less far than the one before, so no run harms the next. */
+    lanes widths;     /* The OR of each item's room less one. */
 };
 
-/* Joins items that move together, and leaves out those at the top that stay. Items are in order if
- * none moves less far than the one before; then each run can move without harming the next. */
-static ALWAYS_INLINE unsigned find_runs(const struct plan *plan, struct move *runs, bool *in_order)
+static ALWAYS_INLINE void prefetch_items(const char *page, unsigned first_slot)
 {
-    unsigned count = 0;
-    lanes before = {0};
-    lanes steps = {0};
-    for (unsigned first = 0; first < plan->item_count; first += LANES) {
-        lanes moves = lanes_load(plan->items + first);
-        lanes shift = moves >> 16;
-        lanes is_item = lanes_numbers() < (int32_t)(plan->item_count - first);
-        lanes step = (shift - lanes_previous(shift, before)) & is_item;
-        count += lanes_pack(runs + count, moves, lanes_bits(step != 0));
-        steps |= step;
-        before = shift;
-    }
-    runs[count].end = (uint16_t)plan->upper;
-    *in_order = lanes_bits(steps) == 0;
-    return count;
-}
-
-static ALWAYS_INLINE bool items_fit(const struct plan *plan, unsigned width)
-{
-    return lanes_bits(plan->widths >= (int32_t)width) == 0;
-}
-
-static ALWAYS_INLINE void move_items(char *page, const struct plan *plan)
-{
-    struct move runs[MAX_MOVES];
-    bool in_order;
-    unsigned run_count = find_runs(plan, runs, &in_order);
-    bool by_runs = run_count <= FEW_RUNS || !items_fit(plan, MAX_WIDTH);
-    if (by_runs && in_order) {
-        move_exactly(page, page, runs, run_count);
+    unsigned depth = (first_slot + LANES) * PREFETCH_BYTES_PER_SLOT;
+    if (depth > TIDE_PAGE_BYTES)
         return;
-    }
-
-    struct scratch scratch;
-    const tide_page_header *header = tide_page_head(page);
-    memcpy(scratch.page + header->upper, page + header->upper, header->special - header->upper);
-    if (by_runs)
-        move_exactly(page, scratch.page, runs, run_count);
-    else if (items_fit(plan, 32))
-        move_widened(page, scratch.page, plan->items, plan->item_count, 32);
-    else if (items_fit(plan, 64))
-        move_widened(page, scratch.page, plan->items, plan->item_count, 64);
-    else if (items_fit(plan, 128))
-        move_widened(page, scratch.page, plan->items, plan->item_count, 128);
-    else
-        move_widened(page, scratch.page, plan->items, plan->item_count, MAX_WIDTH);
+#pragma GCC unroll 16
+    for (unsigned at = 0; at < LANES * PREFETCH_BYTES_PER_SLOT; at += CACHE_LINE)
+        __builtin_prefetch(page + TIDE_PAGE_BYTES - depth + at);
 }
 
-/* A running sum of the items' sizes gives every new position, so nothing is sorted. */
-static ALWAYS_INLINE bool plan_packing(const void *page, bool removes_slots, struct new_lps *lps,
-                                       struct plan *plan)
+/* A running sum of the items' sizes gives every new position, so nothing is sorted. Slots to remove
+ * are first marked in the array that the new line pointers then replace. */
+static ALWAYS_INLINE bool place_items(const void *page, const uint16_t *removed_slots,
+                                      size_t removed_count, struct plan *plan)
 {
     struct reader reader = start_reading(page);
+    int32_t *lps = plan->lps.values;
+    if (removed_count > 0)
+        memset(lps, 0, roundup(reader.count, LANES) * sizeof *lps);
+    for (size_t i = 0; i < removed_count; i++)
+        lps[removed_slots[i] - 1] = -1;
+
     lanes top = lanes_all(reader.special);
     lanes widths = {0};
     lanes removed_nothing = {0};
     unsigned kept = 0;
     unsigned items = 0;
     for (unsigned first = 0; first < reader.count; first += LANES) {
+        prefetch_items(page, first);
         struct slots slots = read_slots(&reader, first);
-        lanes is_removed = removes_slots ? lanes_load(lps->values + first) : lanes_all(0);
+        lanes is_removed = removed_count > 0 ? lanes_load(lps + first) : lanes_all(0);
         removed_nothing |= is_removed & ~slots.has_item;
         lanes stays = slots.has_item & ~is_removed;
         lanes room = slots.room & ~is_removed;
@@ -173,87 +151,184 @@ static ALWAYS_INLINE bool plan_packing(const void *page, bool removes_slots, str
         top -= lanes_last(taken);
         widths |= (room - 1) & stays;
 
-        unsigned_lanes new_lp = (unsigned_lanes)slots.lp + (unsigned_lanes)shift;
-        if (removes_slots)
-            kept += lanes_pack(lps->values + kept, (lanes)new_lp, lanes_bits(~is_removed));
+        if (removed_count > 0)
+            kept += lanes_pack(lps + kept, shift_lps(slots, shift), lanes_bits(~is_removed));
         else
-            lanes_store(lps->values + first, (lanes)new_lp);
+            lanes_store(lps + first, shift_lps(slots, shift));
         lanes moves = (lanes)((unsigned_lanes)shift << 16) | (position + room);
         items += lanes_pack(plan->items + items, moves, lanes_bits(stays));
     }
     plan->item_count = items;
     plan->upper = (unsigned)top[0];
-    plan->items[items].end = (uint16_t)plan->upper;
     plan->widths = widths;
     return items_were_in_bounds(&reader) && top[0] >= reader.upper && !lanes_bits(removed_nothing);
 }
 
+static ALWAYS_INLINE void find_runs(struct plan *plan)
+{
+    unsigned count = 0;
+    lanes before = {0};
+    lanes steps = {0};
+    for (unsigned first = 0; first < plan->item_count; first += LANES) {
+        lanes moves = lanes_load(plan->items + first);
+        lanes shift = moves >> 16;
+        lanes is_item = lanes_numbers() < (int32_t)(plan->item_count - first);
+        lanes step = (shift - lanes_previous(shift, before)) & is_item;
+        count += lanes_pack(plan->runs + count, moves, lanes_bits(step != 0));
+        steps |= step;
+        before = shift;
+    }
+    plan->run_count = count;
+    plan->is_in_order = lanes_bits(steps) == 0;
+}
+
+/* Does the work of both of those, a slot at a time. */
+static ALWAYS_INLINE bool place_few_items(const void *page, const uint16_t *removed_slots,
+                                          size_t removed_count, struct plan *plan)
+{
+    const tide_page_header header = *tide_page_head(page);
+    unsigned removed = 0;
+    for (size_t i = 0; i < removed_count; i++)
+        removed |= 1U << (removed_slots[i] - 1);
+
+    int32_t *new_lp = plan->lps.values;
+    struct move *run = plan->runs;
+    int top = header.special;
+    int shift = 0;
+    int steps = 0;
+    int margins = 0;
+    const tide_lp *end = tide_page_lp(page, tide_page_slot_count(page) + 1);
+    for (const tide_lp *old_lp = tide_page_lp(page, 1); old_lp < end; old_lp++, removed >>= 1) {
+        tide_lp lp = *old_lp;
+        if (!lp_has_item(lp)) {
+            if (removed & 1)
+                return false;
+            *new_lp++ = tide_lp_get_state(lp) == TIDE_LP_UNUSED ? 0 : (int32_t)lp;
+            continue;
+        }
+        int position = (int)tide_lp_position(lp);
+        int item_end = position + (int)lp_room(lp);
+        margins |= (position - header.upper) | (header.special - item_end);
+        if (removed & 1)
+            continue;
+        if (top - item_end != shift) {
+            steps |= top - item_end - shift;
+            shift = top - item_end;
+            *run++ = (struct move){(uint16_t)top, (int16_t)shift};
+        }
+        *new_lp++ = (int32_t)(lp + (unsigned)shift);
+        top -= (int)lp_room(lp);
+    }
+    plan->run_count = (unsigned)(run - plan->runs);
+    plan->upper = (unsigned)top;
+    plan->is_in_order = steps >= 0;
+    return top >= header.upper && !(margins & BAD_MARGIN_BITS);
+}
+
+static ALWAYS_INLINE bool items_fit(const struct plan *plan, unsigned width)
+{
+    return lanes_bits(plan->widths >= (int32_t)width) == 0;
+}
+
+static NEVER_INLINE void move_through_scratch(char *page, const struct plan *plan, bool by_runs)
+{
+    struct scratch scratch;
+    fill_scratch(&scratch, page);
+    if (by_runs)
+        move_exactly(page, scratch.page, plan->runs, plan->run_count);
+    else if (items_fit(plan, 16))
+        move_widened(page, scratch.page, plan->items, plan->item_count, plan->upper, 16);
+    else if (items_fit(plan, 32))
+        move_widened(page, scratch.page, plan->items, plan->item_count, plan->upper, 32);
+    else if (items_fit(plan, 64))
+        move_widened(page, scratch.page, plan->items, plan->item_count, plan->upper, 64);
+    else if (items_fit(plan, 128))
+        move_widened(page, scratch.page, plan->items, plan->item_count, plan->upper, 128);
+    else
+        move_widened(page, scratch.page, plan->items, plan->item_count, plan->upper, MAX_WIDTH);
+}
+
+/* Steps 1 and 2. */
+static ALWAYS_INLINE bool pack_items(char *page, const uint16_t *removed_slots,
+                                     size_t removed_count, struct plan *plan)
+{
+    bool by_runs = true;
+    if (tide_page_slot_count(page) <= FEW_SLOTS) {
+        if (!place_few_items(page, removed_slots, removed_count, plan))
+            return false;
+    } else {
+        if (!place_items(page, removed_slots, removed_count, plan))
+            return false;
+        find_runs(plan);
+        by_runs =
+            plan->run_count <= FEW_RUNS || !items_fit(plan, MAX_WIDTH) || plan->upper < MAX_WIDTH;
+    }
+    plan->runs[plan->run_count].end = (uint16_t)plan->upper;
+    if (by_runs && plan->is_in_order)
+        move_exactly(page, page, plan->runs, plan->run_count);
+    else
+        move_through_scratch(page, plan, by_runs);
+    return true;
+}
+
 bool KERNEL(tp_page_repack)(void *page)
 {
-    struct new_lps lps;
     struct plan plan;
-    if (!plan_packing(page, false, &lps, &plan))
-        return false;
-    move_items(page, &plan);
-
     unsigned count = tide_page_slot_count(page);
-    while (count > 0 && lps.values[count - 1] == 0)
+    if (!pack_items(page, NULL, 0, &plan))
+        return false;
+    while (count > 0 && tide_lp_get_state(*tide_page_lp(page, count)) == TIDE_LP_UNUSED)
         count--;
-    set_slot_count(page, count);
     tide_page_set_flag(page, TIDE_PAGE_HAS_FREE_SLOTS, find_unused(page) <= count);
-    store_layout(page, &lps, count, plan.upper);
+    store_layout(page, &plan.lps, count, plan.upper);
     return true;
 }
 
 bool KERNEL(tp_page_repack_without)(void *page, const uint16_t *slots, size_t count)
 {
-    struct new_lps lps;
     struct plan plan;
-    unsigned slot_count = tide_page_slot_count(page);
-    mark_removed(&lps, slot_count, slots, count);
-    if (!plan_packing(page, true, &lps, &plan))
+    if (count == 0 || !pack_items(page, slots, count, &plan))
         return false;
-    move_items(page, &plan);
-    store_layout(page, &lps, slot_count - (unsigned)count, plan.upper);
+    store_layout(page, &plan.lps, tide_page_slot_count(page) - (unsigned)count, plan.upper);
     return true;
 }
 
 /* ---- Sliding over holes ---- */
 
-static ALWAYS_INLINE bool plan_slide(const void *page, const struct slide *slide, size_t hole_count,
-                                     struct new_lps *lps)
-{
-    struct reader reader = start_reading(page);
-    unsigned kept = 0;
-    for (unsigned first = 0; first < reader.count; first += LANES) {
-        struct slots slots = read_slots(&reader, first);
-        lanes shift = {0};
-        for (const struct hole *hole = slide->holes; hole < slide->holes + hole_count; hole++)
-            shift += (slots.position <= (int32_t)hole->position) & (int32_t)hole->bytes;
-        unsigned_lanes new_lp = (unsigned_lanes)slots.lp + (unsigned_lanes)(shift & slots.has_item);
-        lanes is_removed = lanes_load(lps->values + first);
-        kept += lanes_pack(lps->values + kept, (lanes)new_lp, lanes_bits(~is_removed));
-    }
-    return items_were_in_bounds(&reader);
-}
-
-bool KERNEL(tp_page_slide)(void *page, const struct slide *slide)
+static ALWAYS_INLINE bool slide(char *page, const struct hole *holes, size_t hole_count,
+                                unsigned removed_slot, unsigned other_removed_slot)
 {
     struct new_lps lps;
-    unsigned slot_count = tide_page_slot_count(page);
-    mark_removed(&lps, slot_count, slide->removed_slots, slide->removed_count);
-    if (!plan_slide(page, slide, slide->hole_count, &lps))
+    struct reader reader = start_reading(page);
+    unsigned kept = 0;
+    lanes numbers = lanes_numbers() + 1;
+    for (unsigned first = 0; first < reader.count; first += LANES, numbers += (int32_t)LANES) {
+        struct slots slots = read_slots(&reader, first);
+        lanes shift = {0};
+        for (const struct hole *hole = holes; hole < holes + hole_count; hole++)
+            shift += (slots.position <= (int32_t)hole->position) & (int32_t)hole->bytes;
+        unsigned stays = lanes_bits(numbers != (int32_t)removed_slot) &
+                         lanes_bits(numbers != (int32_t)other_removed_slot);
+        kept += lanes_pack(lps.values + kept, shift_lps(slots, shift & slots.has_item), stays);
+    }
+    if (!items_were_in_bounds(&reader))
         return false;
 
-    struct move runs[MAX_MOVES];
     int shift = 0;
-    for (size_t i = 0; i < slide->hole_count; i++) {
-        shift += slide->holes[i].bytes;
-        runs[i] = (struct move){(uint16_t)(slide->holes[i].position + shift), (int16_t)shift};
+    for (size_t i = 0; i < hole_count; i++) {
+        int start = i + 1 < hole_count ? holes[i + 1].position + holes[i + 1].bytes : reader.upper;
+        shift += holes[i].bytes;
+        memmove(page + start + shift, page + start, (size_t)(holes[i].position - start));
     }
-    uint16_t upper = (uint16_t)(tide_page_head(page)->upper + shift);
-    runs[slide->hole_count].end = upper;
-    move_exactly(page, page, runs, slide->hole_count);
-    store_layout(page, &lps, slot_count - (unsigned)slide->removed_count, upper);
+    store_layout(page, &lps, reader.count - (removed_slot != 0) - (other_removed_slot != 0),
+                 (unsigned)(reader.upper + shift));
     return true;
+}
+
+bool KERNEL(tp_page_slide)(void *page, const struct hole *holes, size_t hole_count,
+                           unsigned removed_slot, unsigned other_removed_slot)
+{
+    if (LIKELY(hole_count == 1))
+        return slide(page, holes, 1, removed_slot, 0);
+    return slide(page, holes, hole_count, removed_slot, other_removed_slot);
 }

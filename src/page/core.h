@@ -1,6 +1,6 @@
 /* The compaction core. Every change that moves items takes the same three steps:
  *
- *   1. One vector pass checks the line pointers and works out the new ones, off the page.
+ *   1. One pass checks the line pointers and works out the new ones, off the page.
  *   2. The items move, in as few copies as their order allows.
  *   3. The new line pointers and bounds are stored.
  *
@@ -16,20 +16,15 @@
 DECLARE_KERNEL(bool, tp_page_repack, void *page);
 DECLARE_KERNEL(bool, tp_page_repack_without, void *page, const uint16_t *slots, size_t count);
 
-/* Room that an item gives up; or, if negative, that it takes from the free gap. */
+/* Room that an item gives up; or, for a lone hole, less than none if it grows. */
 struct hole {
     uint16_t position;
     int16_t bytes;
 };
 
-struct slide {
-    const struct hole *holes; /* From the highest down, in bounds, and apart. */
-    size_t hole_count;
-    const uint16_t *removed_slots; /* Later slots move down over these. */
-    size_t removed_count;
-};
-
-/* The second keeps their order: whatever starts at or below a hole slides up by its size. */
-DECLARE_KERNEL(bool, tp_page_slide, void *page, const struct slide *slide);
+/* The second keeps their order: whatever starts at or below a hole slides up by its size. The holes
+ * must run from the highest down, in bounds and apart. Two slots may be removed; 0 is neither. */
+DECLARE_KERNEL(bool, tp_page_slide, void *page, const struct hole *holes, size_t hole_count,
+               unsigned removed_slot, unsigned other_removed_slot);
 
 #endif

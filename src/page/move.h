@@ -6,24 +6,43 @@
 #include "page/layout.h"
 
 /* Bytes that move together. A list runs from the top of the page down and leaves no room between
- * destinations, so a move's bytes start where the next move's end. A last entry closes the list. */
+ * destinations, so a move's bytes start where the next move's end. */
 struct move {
     uint16_t end;  /* Of the destination. */
     int16_t shift; /* How far up they go. */
 };
 
-#define MAX_MOVES (TIDE_PAGE_MAX_SLOTS + LANES)
+#define MAX_ITEMS (TIDE_PAGE_BYTES / ITEM_ALIGNMENT)
 
 /* The most that one item's copy is widened to. */
 #define MAX_WIDTH 256U
 
-/* A copy of the bytes that are to move, each at its place in the page. */
+/* A copy of the bytes that are to move, each at its place in the page. It is aligned as a pool's
+ * pages are, since a CPU stalls on loads that share their low 12 bits with a store just before. */
 struct scratch {
-    _Alignas(CACHE_LINE) char margin[MAX_WIDTH]; /* Widened copies may read from here. */
+    _Alignas(4096) char margin[4096]; /* Widened copies may read from here. */
     char page[TIDE_PAGE_BYTES];
 };
 
-/* `source` may be the page itself, if no move overwrites the source of a later one. */
+/* For a constant `bytes` that is a power of two. */
+static ALWAYS_INLINE void copy_fixed(char *to, const char *from, size_t bytes)
+{
+    size_t step = MIN(bytes, sizeof(lanes));
+#pragma GCC unroll 16
+    for (size_t at = 0; at < bytes; at += step)
+        memcpy(to + at, from + at, step);
+}
+
+/* Aligned vectors take half the time of the string instruction that memcpy() picks at this size. */
+static ALWAYS_INLINE void fill_scratch(struct scratch *scratch, const char *page)
+{
+    size_t lowest = tide_page_head(page)->upper / MAX_WIDTH * MAX_WIDTH;
+    for (size_t at = lowest; at < TIDE_PAGE_BYTES; at += MAX_WIDTH)
+        copy_fixed(scratch->page + at, page + at, MAX_WIDTH);
+}
+
+/* One more entry must follow, to say where the last move starts. `source` may be the page itself,
+ * if no move overwrites the source of a later one. */
 static ALWAYS_INLINE void move_exactly(char *page, const char *source, const struct move *moves,
                                        size_t count)
 {
@@ -34,20 +53,19 @@ static ALWAYS_INLINE void move_exactly(char *page, const char *source, const str
 }
 
 /* Copies `width` bytes for each move, however short it is, so that no branch depends on a size.
- * The excess lands below, where the following moves overwrite it. */
+ * The excess lands below, where the following moves overwrite it. What the last ones overwrite is
+ * put back, so the page must have `width` bytes below `upper`. */
 static ALWAYS_INLINE void move_widened(char *page, const char *source, const struct move *moves,
-                                       size_t count, unsigned width)
+                                       size_t count, size_t upper, size_t width)
 {
-    const struct move *move = moves;
-    for (size_t floor = moves[count].end + width; move->end >= floor; move++) {
-        char *to = page + move->end;
-        const char *from = source + move->end - move->shift;
-        unsigned step = MIN(width, sizeof(lanes));
-#pragma GCC unroll 16
-        for (unsigned back = step; back <= width; back += step)
-            memcpy(to - back, from - back, step);
+    char below[MAX_WIDTH];
+    copy_fixed(below, page + upper - width, width);
+#pragma GCC unroll 4
+    for (const struct move *move = moves; move < moves + count; move++) {
+        size_t end = move->end;
+        copy_fixed(page + end - width, source + (end - (size_t)move->shift) - width, width);
     }
-    move_exactly(page, source, move, count - (size_t)(move - moves));
+    copy_fixed(page + upper - width, below, width);
 }
 
 #endif
