@@ -123,14 +123,13 @@ static json_object *describe_settings(void)
     json_object *settings = json_object_new_object();
     json_object *peers = json_object_new_object(), *peer_settings = json_object_new_array();
     for (size_t i = 0; i < bench.peer_count; i++)
-        json_object_object_add(peers, bench.peers[i]->label,
-                               json_object_new_string(bench.peers[i]->version));
+        add_text(peers, bench.peers[i]->label, bench.peers[i]->version);
     for (size_t i = 0; i < pg_user_settings.count; i++)
         json_object_array_add(peer_settings, json_object_new_string(pg_user_settings.items[i]));
 
-    json_object_object_add(settings, "command", json_object_new_string(command_line()));
-    json_object_object_add(settings, "version", json_object_new_string(tide_version()));
-    json_object_object_add(settings, "isa", json_object_new_string(tide_isa_name(tide_isa_get())));
+    add_text(settings, "command", command_line());
+    add_text(settings, "version", tide_version());
+    add_text(settings, "isa", tide_isa_name(tide_isa_get()));
     json_object_object_add(settings, "sync", json_object_new_boolean(!pool_settings.no_sync));
     json_object_object_add(settings, "drop_divisor",
                            json_object_new_uint64(pool_settings.drop_divisor));
@@ -162,24 +161,25 @@ json_object *bench_json(void)
     return wants_json ? run_description : NULL;
 }
 
-bool bench_is_text(void)
+bool bench_start_text(void)
 {
-    return !wants_json && !wants_csv;
+    static bool has_started;
+    progress_clear();
+    if (wants_json || wants_csv)
+        return false;
+    if (!has_started)
+        print_text_header(run_description);
+    has_started = true;
+    return true;
 }
 
 void bench_flush(void)
 {
     static struct table **unprinted = &all_tables;
-    static bool has_printed;
     progress_clear();
-    for (; bench_is_text() && *unprinted; unprinted = &(*unprinted)->next) {
-        if (!(*unprinted)->cells)
-            continue;
-        if (!has_printed)
-            print_text_header(run_description);
-        has_printed = true;
-        print_text_table(*unprinted);
-    }
+    for (; *unprinted; unprinted = &(*unprinted)->next)
+        if ((*unprinted)->cells && !(*unprinted)->is_omitted_from_text && bench_start_text())
+            print_text_table(*unprinted);
     fflush(stdout);
 }
 

@@ -57,7 +57,7 @@ json_object *describe_machine(void)
 
     json_object *machine = json_object_new_object();
     for (size_t i = 0; i < LENGTH_OF(facts); i++)
-        json_object_object_add(machine, facts[i][0], json_object_new_string(facts[i][1]));
+        add_text(machine, facts[i][0], facts[i][1]);
     json_object_object_add(machine, "cpus", json_object_new_int(cpu_count));
     json_object_object_add(machine, "memory_bytes",
                            json_object_new_int64(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));

@@ -5,10 +5,13 @@
 #include <math.h>
 
 #define WIDTH_PX       860
-#define CURVES_PX      430
+#define NARROW_PX      480
+#define CURVES_PX      380
 #define BAR_PX         14
 #define BAR_MARGINS_PX 110
 #define LOG_ABOVE      30 /* A wider ratio of figures gets a logarithmic axis. */
+
+size_t plot_columns = 1;
 
 /* Okabe and Ito's colours, which colour-blind readers can tell apart. The first is Tidepool's. */
 static const char *const colours[] = {"#0072b2", "#d55e00", "#009e73", "#e69f00",
@@ -141,7 +144,8 @@ static void draw_curves(FILE *script, const struct table *table, const struct wo
         low = fmin(low, x);
         high = fmax(high, x);
     }
-    fprintf(script, ")\nset xrange [%g:%g]\n", low / 1.3, high * 1.3);
+    fprintf(script, ")\nset xrange [%g:%g]\n", table->is_x_reversed ? high * 1.3 : low / 1.3,
+            table->is_x_reversed ? low / 1.3 : high * 1.3);
 
     for (size_t i = 0; i < subjects->count; i++) {
         fprintf(script, "$subject%zu << END\n", i);
@@ -165,35 +169,48 @@ static void draw_curves(FILE *script, const struct table *table, const struct wo
     fputc('\n', script);
 }
 
-static void write_script(FILE *script, size_t total_px)
+/* Returns the picture's height. Without a script, that is all that it does. */
+static size_t draw_panels(FILE *script, size_t total_px)
 {
-    fprintf(script,
-            "set encoding utf8\n"
-            "set terminal svg size %d, %zu dynamic noenhanced font 'sans-serif,12' "
-            "background 'white'\nset multiplot\n",
-            WIDTH_PX, total_px);
-    size_t below_px = total_px;
+    size_t top_px = 0, bottom_px = 0, column = 0;
     for (const struct table *table = all_tables; table; table = table->next) {
         size_t height_px = panel_height_px(table);
         if (!height_px)
             continue;
-        below_px -= height_px;
-        fprintf(script, "reset\nset origin 0, %g\nset size 1, %g\nset title %s font ',14'\n",
-                (double)below_px / (double)total_px, (double)height_px / (double)total_px,
-                literal(table->title));
-        fputs("set border 3\nset tics nomirror\nset key outside right top Left reverse samplen 2\n",
-              script);
-        struct words subjects = measured_subjects(table);
-        (table->x_parameter ? draw_curves : draw_bars)(script, table, &subjects);
+        if (column == 0)
+            top_px = bottom_px;
+        bottom_px = MAX(bottom_px, top_px + height_px);
+        if (script) {
+            fprintf(script, "reset\nset origin %g, %g\nset size %g, %g\n",
+                    (double)column / (double)plot_columns,
+                    1 - (double)(top_px + height_px) / (double)total_px, 1 / (double)plot_columns,
+                    (double)height_px / (double)total_px);
+            fprintf(script, "set title %s font ',14'\nset border 3\nset tics nomirror\n",
+                    literal(table->title));
+            fprintf(script, "set key %s top Left reverse samplen 2\n",
+                    plot_columns > 1 ? "left" : "outside right");
+            struct words subjects = measured_subjects(table);
+            (table->x_parameter ? draw_curves : draw_bars)(script, table, &subjects);
+        }
+        column = (column + 1) % plot_columns;
     }
+    return bottom_px;
+}
+
+static void write_script(FILE *script, size_t total_px)
+{
+    fprintf(script,
+            "set encoding utf8\n"
+            "set terminal svg size %zu, %zu noenhanced font 'sans-serif,12' background 'white'\n"
+            "set multiplot\n",
+            MAX(WIDTH_PX, plot_columns * NARROW_PX), total_px);
+    draw_panels(script, total_px);
     fputs("unset multiplot\n", script);
 }
 
 void write_plot(const char *path)
 {
-    size_t total_px = 0;
-    for (const struct table *table = all_tables; table; table = table->next)
-        total_px += panel_height_px(table);
+    size_t total_px = draw_panels(NULL, 0);
     if (!total_px)
         die("there are no figures to plot");
 

@@ -1,11 +1,6 @@
 /* Results as JSON or CSV, for programs. */
 #include "bench/harness/results.h"
 
-static void add_text(json_object *object, const char *key, const char *text)
-{
-    json_object_object_add(object, key, json_object_new_string(text));
-}
-
 static json_object *describe_cell(const struct table *table, const struct cell *cell)
 {
     json_object *row = json_object_new_object();
@@ -14,9 +9,9 @@ static json_object *describe_cell(const struct table *table, const struct cell *
     add_text(row, "subject", cell->subject);
     add_text(row, "unit", table->unit);
     if (cell->sample_count) {
-        json_object_object_add(row, "value", json_figure(cell_median(cell)));
-        json_object_object_add(row, "min", json_figure(cell_min(cell)));
-        json_object_object_add(row, "max", json_figure(cell_max(cell)));
+        add_figure(row, "value", cell_median(cell));
+        add_figure(row, "min", cell_min(cell));
+        add_figure(row, "max", cell_max(cell));
         json_object_object_add(row, "runs", json_object_new_uint64(cell->sample_count));
     } else {
         add_text(row, "skipped", cell->skip_reason);

@@ -74,7 +74,7 @@ void print_paragraph(const char *text)
     }
 }
 
-static const char *format_spread(const struct cell *cell)
+const char *format_spread(const struct cell *cell)
 {
     if (!cell || cell->sample_count < 2 || cell_median(cell) == 0)
         return "";
@@ -153,13 +153,25 @@ static size_t add_comparisons(struct words *columns, const struct table *table)
     return count;
 }
 
+static const char *describe_runs(const struct table *table)
+{
+    size_t fewest = SIZE_MAX, most = 0;
+    for (const struct cell *cell = table->cells; cell; cell = cell->next) {
+        if (cell->sample_count) {
+            fewest = MIN(fewest, cell->sample_count);
+            most = MAX(most, cell->sample_count);
+        }
+    }
+    if (most < 2)
+        return "";
+    return format_text("; median of %s%zu ± half the range",
+                       fewest < most ? format_text("%zu to ", fewest) : "", most);
+}
+
 void print_text_table(const struct table *table)
 {
-    size_t most_runs = 0;
-    for (const struct cell *cell = table->cells; cell; cell = cell->next)
-        most_runs = MAX(most_runs, cell->sample_count);
-    printf("\n%s: %s (%s%s)\n\n", table->suite, table->title, table->unit,
-           most_runs > 1 ? format_text("; median of %zu ± half the range", most_runs) : "");
+
+    printf("\n%s: %s (%s%s)\n\n", table->suite, table->title, table->unit, describe_runs(table));
 
     struct words *columns = allocate(
         1 + table->subjects.count + table->changes.count + bench.peer_count, sizeof *columns);

@@ -99,7 +99,7 @@ void cell_skip(struct cell *cell, const char *reason)
 
 void cell_parameter(struct cell *cell, const char *key, double value)
 {
-    json_object_object_add(cell->parameters, key, json_figure(value));
+    add_figure(cell->parameters, key, value);
 }
 
 double cell_median(const struct cell *cell)
@@ -129,11 +129,17 @@ const char *format_figure(double value)
     return format_text("%.*f", 2 - (int)floor(log10(value)), value);
 }
 
-json_object *json_figure(double value)
+void add_figure(json_object *object, const char *key, double value)
 {
-    if (!isfinite(value))
-        return NULL;
+    json_object *figure = NULL;
     if (value == round(value) && fabs(value) < 0x1p63)
-        return json_object_new_int64((int64_t)value);
-    return json_object_new_double_s(value, format_text("%.7g", value));
+        figure = json_object_new_int64((int64_t)value);
+    else if (isfinite(value))
+        figure = json_object_new_double_s(value, format_text("%.7g", value));
+    json_object_object_add(object, key, figure);
+}
+
+void add_text(json_object *object, const char *key, const char *text)
+{
+    json_object_object_add(object, key, json_object_new_string(text));
 }

@@ -22,13 +22,14 @@ struct table {
     struct words cases, subjects, notes;
     struct words changes; /* Pairs of subjects: from, to. */
     const char *x_parameter, *x_label;
-    bool is_omitted_from_plot;
+    bool is_x_reversed, is_omitted_from_plot, is_omitted_from_text;
     struct cell *cells;
     struct table *next;
 };
 
 extern struct table *all_tables;
 extern const char *current_suite;
+extern size_t plot_columns; /* Panels side by side. */
 
 /* NULL unless the table has that cell. */
 struct cell *table_find(const struct table *table, const char *case_name, const char *subject);
@@ -38,9 +39,14 @@ double cell_max(const struct cell *cell);
 
 /* To three figures, or more before the point: "0.0412", "87.3", "16,384". */
 const char *format_figure(double value);
-json_object *json_figure(double value);
+/* " ±3%", or nothing for a single run. */
+const char *format_spread(const struct cell *cell);
 /* "-12.5%" */
 const char *format_change(double from, double to);
+
+/* A figure that is not finite becomes null. */
+void add_figure(json_object *object, const char *key, double value);
+void add_text(json_object *object, const char *key, const char *text);
 
 json_object *describe_machine(void);
 
@@ -56,9 +62,9 @@ void write_plot(const char *path);
 
 /* Prints the tables made since the last call, if the output is text. */
 void bench_flush(void);
-/* For a command that reports more than tables: whether it may print text, and the object that
- * --json will print, or NULL. */
-bool bench_is_text(void);
+/* For a command that reports more than tables. The first says whether the output is text, and if
+ * so prints its header, once. The second gives the object that --json will print, or NULL. */
+bool bench_start_text(void);
 json_object *bench_json(void);
 
 #endif

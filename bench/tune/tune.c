@@ -1,0 +1,189 @@
+/* `tidepool tune`: finds where looking up a relation's blocks stops beating a scan of the pool. */
+#include "bench/pool/side.h"
+#include "bench/tune/sweep.h"
+
+#define SMALLEST_DIVISOR 8
+#define MIN_POOL_BYTES   (8 * MIB)
+#define COOLING_BYTES    (16 * MIB) /* Well over a core's own caches. */
+#define VICTIM           2          /* After the relations that fill_scattered() makes. */
+
+static const uint32_t divisors[MAX_POINTS] = {512, 384, 256, 192, 128, 96, 64,
+                                              48,  32,  24,  16,  12,  8};
+
+static struct number_list resident_percents;
+
+static const char *parse_percents(const char *text, void *target)
+{
+    char *digits = format_text("%s", text);
+    for (char *sign; (sign = strchr(digits, '%'));)
+        *sign = ' ';
+    const struct number_list *list = target;
+    const char *problem = parse_counts(digits, target);
+    for (size_t i = 0; !problem && i < list->count; i++)
+        if (list->items[i] > 100)
+            problem = "too much";
+    return problem ? "expected whole percentages from 1 to 100, such as 1,10,100" : NULL;
+}
+
+static const struct cli_option options[] = {
+    {"resident", "PERCENT,...", "How much of the relation is in the pool (default: 1,10,100)",
+     parse_percents, &resident_percents},
+    {0},
+};
+
+/* A real drop comes long after its pages were loaded, and does not find them in the core's caches.
+ */
+static void cool_caches(void)
+{
+    static volatile char *other_data;
+    if (!other_data)
+        other_data = allocate_forever(COOLING_BYTES);
+    for (size_t i = 0; i < COOLING_BYTES; i += 64)
+        other_data[i]++;
+}
+
+static double time_drop(struct side *side, const struct page_ref *pages, uint32_t count,
+                        tide_drop_path path)
+{
+    must(tide_pool_set_drop_path(our_pool(side), path));
+    side->visit(side, pages, count, VISIT_LOAD);
+    cool_caches();
+    return checked_ns("tidepool", "tune", side->discard(side, pages->relation, true), 0) / 1000;
+}
+
+static struct point time_point(struct side *side, const struct series *series, size_t index,
+                               unsigned run)
+{
+    uint32_t blocks = side->frames / divisors[index];
+    uint32_t resident = (uint32_t)MAX(1, blocks * series->resident_percent / 100);
+    uint64_t rng = bench.seed + run;
+    struct page_ref *pages = random_pages(VICTIM + (uint32_t)index, resident, blocks, &rng);
+    struct point point = {.divisor = divisors[index]};
+    point.lookup = time_drop(side, pages, resident, TIDE_DROP_LOOKUP);
+    point.scan = time_drop(side, pages, resident, TIDE_DROP_SCAN);
+    free(pages);
+    return point;
+}
+
+static struct side *open_full_pool(tide_pool_options pool)
+{
+    make_hollow(&pool);
+    struct side *side = open_our_side(pool);
+    uint32_t reserved = side->frames / SMALLEST_DIVISOR;
+    fill_scattered(side, &reserved, 1, VISIT_LOAD);
+    side->discard(side, 0, true);
+    for (uint32_t i = 0; i < MAX_POINTS; i++)
+        side->create(side, VICTIM + i, TIDE_FORK_MAIN, side->frames / divisors[i]);
+    return side;
+}
+
+static struct cell *point_cell(const struct series *series, uint32_t divisor, const char *subject)
+{
+    const char *name = format_text("%s, frames/%u", series->name, divisor);
+    struct cell *cell = bench_cell(series->table, name, subject);
+    uint64_t blocks = series->pool_bytes / PAGE_BYTES / divisor;
+    cell_parameter(cell, "pool_bytes", (double)series->pool_bytes);
+    if (series->resident_percent)
+        cell_parameter(cell, "resident_percent", (double)series->resident_percent);
+    cell_parameter(cell, "divisor", divisor);
+    cell_parameter(cell, "blocks", (double)blocks);
+    return cell;
+}
+
+static void add_point(struct series *series, unsigned run, struct point point)
+{
+    struct cell *lookup = point_cell(series, point.divisor, "lookup");
+    struct cell *scan = point_cell(series, point.divisor, "scan");
+    cell_add(lookup, point.lookup);
+    cell_add(scan, point.scan);
+    size_t index = series->runs[run].count++;
+    series->runs[run].points[index] = point;
+    series->median.count = MAX(series->median.count, index + 1);
+    series->median.points[index] =
+        (struct point){point.divisor, cell_median(lookup), cell_median(scan)};
+}
+
+/* Returns NULL if --case leaves the series out. */
+static struct series *add_series(struct sweep *sweep, uint64_t pool_bytes, uint64_t percent)
+{
+    const char *name = format_size(pool_bytes);
+    if (percent)
+        name = format_text("%s, %" PRIu64 "%% resident", name, percent);
+    if (!bench_wants(name))
+        return NULL;
+    sweep->series = reallocate(sweep->series, sweep->series_count + 1, sizeof *sweep->series);
+    struct series *series = &sweep->series[sweep->series_count++];
+    *series = (struct series){.name = name,
+                              .pool_bytes = pool_bytes,
+                              .resident_percent = percent,
+                              .table = bench_table(sweep->unit, "%s: %s", sweep->what, name),
+                              .runs = allocate_forever(sweep->run_count * sizeof(struct curve))};
+    series->table->is_omitted_from_text = true;
+    table_plot_against(series->table, "divisor", "relation size (frames/N)");
+    series->table->is_x_reversed = true;
+    return series;
+}
+
+static void sweep_pool(struct sweep *sweep, uint64_t pool_bytes)
+{
+    struct side *side = NULL;
+    for (size_t i = 0; i < resident_percents.count; i++) {
+        struct series *series = add_series(sweep, pool_bytes, resident_percents.items[i]);
+        if (!series)
+            continue;
+        side = side ? side : open_full_pool(pool_options_for(pool_bytes));
+        for (unsigned run = 0; run < sweep->run_count; run++) {
+            progress("tune: %s, run %u of %u", series->name, run + 1, sweep->run_count);
+            for (size_t point = 0; point < MAX_POINTS; point++)
+                add_point(series, run, time_point(side, series, point, run));
+        }
+    }
+    if (side)
+        side->close(side);
+}
+
+static bool has_room_for(uint64_t pool_bytes)
+{
+    static struct table *skipped;
+    const char *shortage = side_shortage(0, pool_options_for(pool_bytes), 0);
+    if (!shortage)
+        return true;
+    skipped = skipped ? skipped : bench_table("us", "Pools left out");
+    cell_skip(bench_cell(skipped, format_size(pool_bytes), OUR_SUBJECT), shortage);
+    return false;
+}
+
+static int run_tune(const char *const *operands)
+{
+    (void)operands;
+    if (bench.peer_count)
+        die_usage("tune finds Tidepool's threshold; PostgreSQL's is fixed when it is compiled. "
+                  "To compare their drops, run tidepool bench drop --postgres BINDIR");
+    if (!resident_percents.count)
+        resident_percents = NUMBERS(1, 10, 100);
+    struct number_list sizes =
+        pool_sizes_or(bench.is_quick ? NUMBERS(128 * MIB) : NUMBERS(128 * MIB, GIB, 20 * GIB));
+    for (size_t i = 0; i < sizes.count; i++)
+        if (sizes.items[i] < MIN_POOL_BYTES)
+            die_usage("tune needs pools of at least %s", format_size(MIN_POOL_BYTES));
+
+    bench_begin();
+    struct sweep sweep = {.unit = "us", .what = "Drop time", .run_count = bench_runs(5)};
+    for (size_t i = 0; i < sizes.count; i++)
+        if (has_room_for(sizes.items[i]))
+            sweep_pool(&sweep, sizes.items[i]);
+    if (sweep.series_count)
+        report_sweep(&sweep);
+    plot_columns = MIN(resident_percents.count, 3);
+    bench_end();
+    free(sweep.series);
+    if (!sweep.series_count)
+        die("no pool could be measured");
+    return EXIT_SUCCESS;
+}
+
+COMMAND(tune, .summary = "Find the drop threshold for this machine",
+        .details = "Times both drop paths on relations of frames/512 to frames/8 blocks, in full "
+                   "pools of 128MB, 1GB and 20GB unless --pool says otherwise. The pages take no "
+                   "memory, so a pool may be far larger than the machine's.",
+        .options = {options, bench_options, pool_options}, .run = run_tune)
