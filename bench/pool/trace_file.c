@@ -1,6 +1,7 @@
 /* Reads a user's trace. */
 #include "bench/pool/trace.h"
 
+#include <unistd.h>
 #include <zstd.h>
 
 #define SPACES " \t"
@@ -36,8 +37,9 @@ static char *decompress(const char *path, const char *data, size_t *bytes)
 
 static char *read_text(const char *path)
 {
-    size_t bytes;
-    char *text = read_file(path, &bytes);
+    if (access(path, R_OK) != 0)
+ die_usage("cannot read %s: %m", path);
+ size_t bytes; char *text = read_file(path, &bytes);
     if (strncmp(text, "\x28\xb5\x2f\xfd", 4) == 0) {
         char *plain = decompress(path, text, &bytes);
         free(text);
