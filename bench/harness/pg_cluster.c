@@ -169,8 +169,8 @@ struct pg_cluster *pg_adopt(const struct postgres *postgres, const char *dir)
     return cluster;
 }
 
-struct pg_cluster *pg_create(const struct postgres *postgres, const char *dir,
-                             const char *const *initdb_options)
+static struct pg_cluster *run_initdb(const struct postgres *postgres, const char *dir,
+                                     const char *const *initdb_options)
 {
     progress("making a PostgreSQL %s cluster", postgres->version);
     make_own_folder(dir);
@@ -181,6 +181,20 @@ struct pg_cluster *pg_create(const struct postgres *postgres, const char *dir,
     words_add_all(&line, initdb_options);
     pg_run(cluster, line.items);
     return cluster;
+}
+
+/* Copying takes a tenth of the time of initdb, so plain clusters are copies of a first one. */
+struct pg_cluster *pg_create(const struct postgres *postgres, const char *dir,
+                             const char *const *initdb_options)
+{
+    if (initdb_options)
+        return run_initdb(postgres, dir, initdb_options);
+    static struct words bindirs;
+    const char *original = scratch_file("initdb-%zu", words_intern(&bindirs, postgres->bindir));
+    if (access(original, F_OK) != 0)
+        run_initdb(postgres, original, NULL);
+    copy_tree(original, dir);
+    return pg_adopt(postgres, dir);
 }
 
 struct pg_cluster *pg_copy(const struct pg_cluster *cluster, const char *dir)

@@ -76,14 +76,9 @@ static const char *library_for(const struct postgres *postgres, const char *sour
 {
     static struct words built;
     const char *key = format_text("%s\n%s", postgres->bindir, source);
-    size_t index = 0;
-    while (index < built.count && strcmp(built.items[index], key) != 0)
-        index++;
-    const char *library = scratch_file("extension-%zu.so", index);
-    if (index == built.count) {
+    const char *library = scratch_file("extension-%zu.so", words_intern(&built, key));
+    if (access(library, F_OK) != 0)
         compile(postgres, source, library);
-        words_add(&built, key);
-    }
     return library;
 }
 

@@ -31,13 +31,8 @@ static const char *literal(const char *text)
 static const char *colour_of(const char *subject)
 {
     static struct words seen;
-    if (!seen.count)
-        words_add(&seen, OUR_SUBJECT);
-    size_t index = 0;
-    while (index < seen.count && strcmp(seen.items[index], subject) != 0)
-        index++;
-    if (index == seen.count)
-        words_add(&seen, subject);
+    words_intern(&seen, OUR_SUBJECT);
+    size_t index = words_intern(&seen, subject);
     return colours[index ? 1 + (index - 1) % (LENGTH_OF(colours) - 1) : 0];
 }
 

@@ -22,15 +22,6 @@ struct table *bench_table(const char *unit, const char *title_format, ...)
     return *end = table;
 }
 
-static const char *add_once(struct words *words, const char *word)
-{
-    for (size_t i = 0; i < words->count; i++)
-        if (strcmp(words->items[i], word) == 0)
-            return words->items[i];
-    words_add(words, format_text("%s", word));
-    return words->items[words->count - 1];
-}
-
 void table_compare(struct table *table, const char *from_subject, const char *to_subject)
 {
     words_add_all(&table->changes,
@@ -41,7 +32,7 @@ void table_note(struct table *table, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_once(&table->notes, vformat_text(format, arguments));
+    words_intern(&table->notes, vformat_text(format, arguments));
     va_end(arguments);
 }
 
@@ -71,8 +62,10 @@ struct cell *bench_cell(struct table *table, const char *case_name, const char *
         return cell;
     progress("%s: %s, %s", table->suite, case_name, subject);
     cell = allocate_forever(sizeof *cell);
-    cell->case_name = add_once(&table->cases, case_name);
-    cell->subject = add_once(&table->subjects, subject);
+    words_intern(&table->cases, case_name);
+    words_intern(&table->subjects, subject);
+    cell->case_name = format_text("%s", case_name);
+    cell->subject = format_text("%s", subject);
     cell->parameters = json_object_new_object();
 
     struct cell **end = &table->cells;

@@ -134,10 +134,8 @@ static uint32_t reserve_frames(const struct access_run *run, uint32_t *reserved)
 {
     uint32_t count = 0, room = reservable_pages(run->options.frames);
     for (const struct access_case *item = run->cases; item < run->cases + run->case_count; item++) {
-        if (item->is_cycled) {
-            reserved[count] = item->walk.pages <= room ? item->walk.pages : 0;
-            room -= reserved[count++];
-        }
+        if (item->is_cycled)
+            reserved[count++] = reserve_pages(&room, item->walk.pages);
     }
     return count;
 }
@@ -149,7 +147,7 @@ static void run_side(const struct access_run *run, size_t index)
     bool is_filled = false;
     for (const struct access_case *item = run->cases; item < run->cases + run->case_count; item++) {
         uint32_t pages = item->walk.pages, placeholder = item->is_cycled ? next_cycled++ : 0;
-        const char *shortage = "the pool is too small for that many pages";
+        const char *shortage = POOL_TOO_SMALL;
         if (item->is_cycled ? reserved[placeholder]
                             : pages <= reservable_pages(run->options.frames))
             shortage = side ? NULL : side_shortage(index, run->options, run->options.frames);

@@ -1,8 +1,6 @@
 /* `bench drop`: discarding one relation's buffers, and emptying many small relations. */
 #include "bench/pool/side.h"
 
-#define FILLERS 2 /* The relations that fill_scattered() makes here. */
-
 static uint64_t relation_count;
 
 static const struct cli_option options[] = {
@@ -17,6 +15,10 @@ static const struct shape {
     uint32_t resident, blocks;
 } shapes[] = {{8, 8}, {160, 16384}, {16384, 16384}, {5000, 524288}};
 
+/* Each shape's relation takes over the frames of a placeholder: see fill_scattered(). */
+#define SHAPE_COUNT  ((uint32_t)LENGTH_OF(shapes))
+#define FIRST_VICTIM (SHAPE_COUNT + 1)
+
 static struct cell *shape_cell(struct table *table, const char *name, const char *subject,
                                struct shape shape, uint64_t pool_bytes)
 {
@@ -27,61 +29,63 @@ static struct cell *shape_cell(struct table *table, const char *name, const char
     return cell;
 }
 
-static void time_shape(struct cell *cell, struct side *side, uint32_t relation, const char *name,
+static void load_shape(struct side *side, uint32_t index, uint64_t seed)
+{
+    struct shape shape = shapes[index];
+    struct page_ref *pages =
+        random_pages(FIRST_VICTIM + index, shape.resident, shape.blocks, &seed);
+    side->visit(side, pages, shape.resident, VISIT_WRITE);
+    free(pages);
+}
+
+static void time_shape(struct cell *cell, struct side *side, uint32_t index, const char *name,
                        bool is_in_recovery)
 {
-    struct shape shape = shapes[relation - FILLERS];
-    uint64_t rng = bench.seed;
     for (unsigned round = 0; round <= bench_runs(15); round++) {
-        struct page_ref *pages = random_pages(relation, shape.resident, shape.blocks, &rng);
-        side->visit(side, pages, shape.resident, VISIT_WRITE);
-        free(pages);
-        double ns =
-            checked_ns(side->subject, name, side->discard(side, relation, is_in_recovery), 0);
+        load_shape(side, index, bench.seed + round);
+        struct outcome outcome = side->discard(side, FIRST_VICTIM + index, is_in_recovery);
+        double ns = checked_ns(side->subject, name, outcome, 0);
         if (round > 0) /* The first warms up. */
             cell_add(cell, ns / 1000);
     }
 }
 
-static struct side *open_in_use(size_t index, tide_pool_options pool)
-{
-    uint32_t reserved = 0;
-    for (size_t i = 0; i < LENGTH_OF(shapes); i++)
-        if (shapes[i].resident <= reservable_pages(pool.frames))
-            reserved = MAX(reserved, shapes[i].resident);
-    struct side *side = side_open(index, pool);
-    fill_scattered(side, &reserved, 1, VISIT_WRITE);
-    side->discard(side, 0, true);
-    return side;
-}
-
 static void run_shapes(struct table *table, size_t index, uint64_t pool_bytes, const char *suffix)
 {
     tide_pool_options pool = pool_options_for(pool_bytes);
-    const char *subject = side_subject(index);
-    const char *shortage = side_shortage(index, pool, pool.frames);
+    uint32_t reserved[SHAPE_COUNT], room = reservable_pages(pool.frames);
+    for (uint32_t i = 0; i < SHAPE_COUNT; i++)
+        reserved[i] = reserve_pages(&room, shapes[i].resident);
+
+    const char *subject = side_subject(index), *shortage = side_shortage(index, pool, pool.frames);
     struct side *side = NULL;
-    for (uint32_t i = 0; i < LENGTH_OF(shapes); i++) {
+    for (uint32_t i = 0; i < SHAPE_COUNT; i++) {
         const char *name = format_text("%s of %s pages%s", format_count(shapes[i].resident),
                                        format_count(shapes[i].blocks), suffix);
         if (!bench_wants(name))
             continue;
         struct cell *cell = shape_cell(table, name, subject, shapes[i], pool_bytes);
-        if (shortage || shapes[i].resident > reservable_pages(pool.frames)) {
-            cell_skip(cell, shortage ? shortage : "the pool is too small for that many pages");
+        if (shortage || !reserved[i]) {
+            cell_skip(cell, shortage ? shortage : POOL_TOO_SMALL);
             continue;
         }
-        side = side ? side : open_in_use(index, pool);
-        side->create(side, FILLERS + i, TIDE_FORK_MAIN, shapes[i].blocks);
-        time_shape(cell, side, FILLERS + i, name, true);
+        if (!side) {
+            side = side_open(index, pool);
+            fill_scattered(side, reserved, SHAPE_COUNT, VISIT_WRITE);
+        }
+        side->discard(side, i, true);
+        side->create(side, FIRST_VICTIM + i, TIDE_FORK_MAIN, shapes[i].blocks);
+        time_shape(cell, side, i, name, true);
 
-        cell = shape_cell(table, name, index ? format_text("%s-primary", subject) : "scan",
-                          shapes[i], pool_bytes);
+        const char *slow_subject = index ? format_text("%s-primary", subject) : "scan";
         if (index == 0)
             must(tide_pool_set_drop_path(our_pool(side), TIDE_DROP_SCAN));
-        time_shape(cell, side, FILLERS + i, name, false);
+        time_shape(shape_cell(table, name, slow_subject, shapes[i], pool_bytes), side, i, name,
+                   false);
         if (index == 0)
             must(tide_pool_set_drop_path(our_pool(side), TIDE_DROP_AUTO));
+        load_shape(side, i,
+                   bench.seed); /* So that the next shape finds only its own frames free. */
     }
     if (side)
         side->close(side);
@@ -149,7 +153,7 @@ static const char *small_relations_shortage(size_t index, tide_pool_options pool
 {
     uint64_t pages = relation_count * PAGES_IN_A_RELATION;
     if (pages > reservable_pages(pool.frames))
-        return "the pool is too small for that many relations";
+        return POOL_TOO_SMALL;
     const char *shortage = side_shortage(index, pool, pages);
     return shortage ? shortage : bench_shortage(0, 2 * pages * PAGE_BYTES);
 }

@@ -71,20 +71,6 @@ static void close_side(struct side *side)
     free(side);
 }
 
-/* Without checksums, which a pool with no page format does not compute either. */
-static struct pg_cluster *template_for(const struct postgres *peer)
-{
-    static struct pg_cluster *templates[LENGTH_OF(bench.peers)];
-    size_t index = 0;
-    while (bench.peers[index] != peer)
-        index++;
-    if (!templates[index]) {
-        templates[index] = pg_create(peer, scratch_file("pool-template-%zu", index), NULL);
-        pg_run(templates[index], WORDS("pg_checksums", "--disable", "--no-sync"));
-    }
-    return templates[index];
-}
-
 struct side *open_peer_side(const struct postgres *peer, tide_pool_options options)
 {
     static unsigned opened;
@@ -102,7 +88,9 @@ struct side *open_peer_side(const struct postgres *peer, tide_pool_options optio
     self->dir = scratch_file("pool-peer-%u", opened++);
     self->list_path = pg_shared_file("pages");
 
-    struct pg_cluster *cluster = pg_copy(template_for(peer), self->dir);
+    struct pg_cluster *cluster = pg_create(peer, self->dir, NULL);
+    /* A pool with no page format computes no checksums either. */
+    pg_run(cluster, WORDS("pg_checksums", "--disable", "--no-sync"));
     pg_set(cluster, "shared_buffers=%zu", options.frames);
     pg_set(cluster, "fsync=%s", options.no_sync ? "off" : "on");
     pg_set(cluster, "max_files_per_process=4096");

@@ -44,6 +44,14 @@ uint32_t reservable_pages(size_t frames)
     return (uint32_t)(frames - frames / 4);
 }
 
+uint32_t reserve_pages(uint32_t *room, uint32_t pages)
+{
+    if (pages > *room)
+        return 0;
+    *room -= pages;
+    return pages;
+}
+
 void fill_scattered(struct side *side, const uint32_t *reserved, uint32_t count, enum visit visit)
 {
     /* A few frames stay free, so that nothing is evicted. */

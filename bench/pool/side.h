@@ -68,6 +68,10 @@ void fill_scattered(struct side *side, const uint32_t *reserved, uint32_t count,
 
 /* The most pages that can be reserved. */
 uint32_t reservable_pages(size_t frames);
+/* Takes the pages from `room` and returns their number, or returns 0 if they do not fit. */
+uint32_t reserve_pages(uint32_t *room, uint32_t pages);
+
+#define POOL_TOO_SMALL "the pool is too small for that many pages"
 
 /* What tells one pool size's cases from another's: ", 1 GB", or nothing if there is one size. */
 const char *pool_suffix(const struct number_list *sizes, size_t index);

@@ -38,8 +38,9 @@ static char *decompress(const char *path, const char *data, size_t *bytes)
 static char *read_text(const char *path)
 {
     if (access(path, R_OK) != 0)
- die_usage("cannot read %s: %m", path);
- size_t bytes; char *text = read_file(path, &bytes);
+        die_usage("cannot read %s: %m", path);
+    size_t bytes;
+    char *text = read_file(path, &bytes);
     if (strncmp(text, "\x28\xb5\x2f\xfd", 4) == 0) {
         char *plain = decompress(path, text, &bytes);
         free(text);

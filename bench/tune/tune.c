@@ -2,10 +2,9 @@
 #include "bench/pool/side.h"
 #include "bench/tune/sweep.h"
 
-#define SMALLEST_DIVISOR 8
-#define MIN_POOL_BYTES   (8 * MIB)
-#define COOLING_BYTES    (16 * MIB) /* Well over a core's own caches. */
-#define VICTIM           2          /* After the relations that fill_scattered() makes. */
+#define MIN_POOL_BYTES (8 * MIB)
+#define COOLING_BYTES  (16 * MIB)       /* Well over a core's own caches. */
+#define FIRST_VICTIM   (MAX_POINTS + 1) /* After the relations that fill_scattered() makes. */
 
 static const uint32_t divisors[MAX_POINTS] = {512, 384, 256, 192, 128, 96, 64,
                                               48,  32,  24,  16,  12,  8};
@@ -40,41 +39,6 @@ static void cool_caches(void)
         other_data = allocate_forever(COOLING_BYTES);
     for (size_t i = 0; i < COOLING_BYTES; i += 64)
         other_data[i]++;
-}
-
-static double time_drop(struct side *side, const struct page_ref *pages, uint32_t count,
-                        tide_drop_path path)
-{
-    must(tide_pool_set_drop_path(our_pool(side), path));
-    side->visit(side, pages, count, VISIT_LOAD);
-    cool_caches();
-    return checked_ns("tidepool", "tune", side->discard(side, pages->relation, true), 0) / 1000;
-}
-
-static struct point time_point(struct side *side, const struct series *series, size_t index,
-                               unsigned run)
-{
-    uint32_t blocks = side->frames / divisors[index];
-    uint32_t resident = (uint32_t)MAX(1, blocks * series->resident_percent / 100);
-    uint64_t rng = bench.seed + run;
-    struct page_ref *pages = random_pages(VICTIM + (uint32_t)index, resident, blocks, &rng);
-    struct point point = {.divisor = divisors[index]};
-    point.lookup = time_drop(side, pages, resident, TIDE_DROP_LOOKUP);
-    point.scan = time_drop(side, pages, resident, TIDE_DROP_SCAN);
-    free(pages);
-    return point;
-}
-
-static struct side *open_full_pool(tide_pool_options pool)
-{
-    make_hollow(&pool);
-    struct side *side = open_our_side(pool);
-    uint32_t reserved = side->frames / SMALLEST_DIVISOR;
-    fill_scattered(side, &reserved, 1, VISIT_LOAD);
-    side->discard(side, 0, true);
-    for (uint32_t i = 0; i < MAX_POINTS; i++)
-        side->create(side, VICTIM + i, TIDE_FORK_MAIN, side->frames / divisors[i]);
-    return side;
 }
 
 static struct cell *point_cell(const struct series *series, uint32_t divisor, const char *subject)
@@ -124,22 +88,56 @@ static struct series *add_series(struct sweep *sweep, uint64_t pool_bytes, uint6
     return series;
 }
 
+static double time_drop(struct side *side, const struct page_ref *pages, uint32_t count,
+                        tide_drop_path path)
+{
+    must(tide_pool_set_drop_path(our_pool(side), path));
+    side->visit(side, pages, count, VISIT_LOAD);
+    cool_caches();
+    return checked_ns(side->subject, "tune", side->discard(side, pages->relation, true), 0) / 1000;
+}
+
+/* The relation takes over the frames of placeholder `index`, and keeps them afterwards. */
+static void time_point(const struct sweep *sweep, struct series *series, struct side *side,
+                       uint32_t index, uint32_t resident)
+{
+    uint32_t relation = FIRST_VICTIM + index, blocks = side->frames / divisors[index];
+    side->discard(side, index, true);
+    side->create(side, relation, TIDE_FORK_MAIN, blocks);
+    uint64_t rng = bench.seed;
+    for (unsigned run = 0; run < sweep->run_count; run++) {
+        struct page_ref *pages = random_pages(relation, resident, blocks, &rng);
+        struct point point = {.divisor = divisors[index]};
+        point.lookup = time_drop(side, pages, resident, TIDE_DROP_LOOKUP);
+        point.scan = time_drop(side, pages, resident, TIDE_DROP_SCAN);
+        add_point(series, run, point);
+        if (run + 1 == sweep->run_count)
+            side->visit(side, pages, resident, VISIT_LOAD);
+        free(pages);
+    }
+}
+
+static void sweep_drops(const struct sweep *sweep, struct series *series)
+{
+    tide_pool_options pool = pool_options_for(series->pool_bytes);
+    make_hollow(&pool);
+    struct side *side = open_our_side(pool);
+    uint32_t resident[MAX_POINTS];
+    for (size_t i = 0; i < MAX_POINTS; i++)
+        resident[i] = (uint32_t)MAX(1, side->frames / divisors[i] * series->resident_percent / 100);
+    fill_scattered(side, resident, MAX_POINTS, VISIT_LOAD);
+    for (uint32_t i = 0; i < MAX_POINTS; i++)
+        time_point(sweep, series, side, i, resident[i]);
+    side->close(side);
+}
+
 static void sweep_pool(struct sweep *sweep, uint64_t pool_bytes)
 {
-    struct side *side = NULL;
     for (size_t i = 0; i < resident_percents.count; i++) {
         struct series *series = add_series(sweep, pool_bytes, resident_percents.items[i]);
-        if (!series)
-            continue;
-        side = side ? side : open_full_pool(pool_options_for(pool_bytes));
-        for (unsigned run = 0; run < sweep->run_count; run++) {
-            progress("tune: %s, run %u of %u", series->name, run + 1, sweep->run_count);
-            for (size_t point = 0; point < MAX_POINTS; point++)
-                add_point(series, run, time_point(side, series, point, run));
-        }
+        if (series)
+            sweep_drops(sweep, series);
     }
-    if (side)
-        side->close(side);
 }
 
 static bool has_room_for(uint64_t pool_bytes)

@@ -89,7 +89,6 @@ static void set_ending_signals(void (*handler)(int))
 
 static _Noreturn void run_janitor(int pipe_end)
 {
-    setsid();
     set_ending_signals(SIG_IGN);
     dup2(pipe_end, STDIN_FILENO);
     closefrom(STDIN_FILENO + 1);
@@ -138,6 +137,7 @@ static void hire_janitor(void)
     janitor = fork_or_die();
     if (janitor == 0)
         run_janitor(ends[0]);
+    setpgid(janitor, janitor); /* From here, so that it is safe from Ctrl-C before there is work. */
     close(ends[0]);
     lifeline = ends[1];
     atexit(wait_for_janitor);

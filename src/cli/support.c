@@ -139,6 +139,16 @@ void words_add_all(struct words *words, const char *const *more)
         words_add(words, *more++);
 }
 
+size_t words_intern(struct words *words, const char *word)
+{
+    size_t index = 0;
+    while (index < words->count && strcmp(words->items[index], word) != 0)
+        index++;
+    if (index == words->count)
+        words_add(words, format_text("%s", word));
+    return index;
+}
+
 char *read_file(const char *path, size_t *bytes)
 {
     FILE *file = fopen(path, "re");

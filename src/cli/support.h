@@ -57,6 +57,9 @@ void words_add(struct words *words, const char *word);
 /* `more` ends with NULL, or is NULL. */
 void words_add_all(struct words *words, const char *const *more);
 
+/* Returns the word's index, after adding a copy of it if it is new. */
+size_t words_intern(struct words *words, const char *word);
+
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A whole file, followed by a zero byte, for free(). `bytes` may be NULL. */

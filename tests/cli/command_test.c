@@ -51,7 +51,8 @@ TEST(a_table_says_how_it_was_made)
 TEST(what_cannot_fit_is_marked_as_skipped)
 {
     const char *const *line = WORDS("bench", "access", "--pool", "8TB", "--case", "cycled");
-    EXPECT_WORDS(expect_success(line), "Skipped tidepool at \"64 pages, cycled, singly\": needs 8.");
+    EXPECT_WORDS(expect_success(line),
+                 "Skipped tidepool at \"64 pages, cycled, singly\": needs 8.");
     json_object *run = expect_json(line);
     EXPECT_EQUAL(json_object_array_length(json_object_object_get(run, "results")), 0);
     json_object *first = json_object_array_get_idx(json_object_object_get(run, "skipped"), 0);

@@ -6,9 +6,10 @@
 
 TEST(access_reports_every_way_to_read)
 {
-    json_object *run = expect_json(WORDS("bench", "access", "--quick", "--pool", "16 mb",
-                                         "--pages", "64,1000,5000"));
-    for (const char *const *subject = WORDS("tidepool", "optimistic", "memory"); *subject; subject++)
+    json_object *run = expect_json(
+        WORDS("bench", "access", "--quick", "--pool", "16 mb", "--pages", "64,1000,5000"));
+    for (const char *const *subject = WORDS("tidepool", "optimistic", "memory"); *subject;
+         subject++)
         EXPECT(number_at(result_for(run, "1,000 pages, fresh, singly", *subject), "value") > 0);
     EXPECT(number_at(result_for(run, "64 pages, cycled, batched", "tidepool"), "pages") == 64);
     EXPECT(number_at(result_for(run, "own memory, 16 MB", "tidepool"), "value") > 0);
@@ -45,13 +46,13 @@ TEST(io_reads_back_what_it_wrote)
 
 POSTGRES_TEST(postgres_does_the_same_work)
 {
-    json_object *run = expect_json(WORDS("bench", "access", "drop", "io", "--quick", "--no-sync",
-                                         "--pool=16MB", "--size=32MB", "--pages=64",
-                                         "--relations=10", "--pg-set", "work_mem = '2MB'",
-                                         "--postgres", format_text("%s/", postgres_bindir())));
-    for (const char *const *name = WORDS("64 pages, cycled, singly", "8 of 8 pages",
-                                         "vacuum 10 relations, 16 MB",
-                                         "truncate 10 relations, 16 MB");
+    json_object *run =
+        expect_json(WORDS("bench", "access", "drop", "io", "--quick", "--no-sync", "--pool=16MB",
+                          "--size=32MB", "--pages=64", "--relations=10", "--pg-set",
+                          "work_mem = '2MB'", "--postgres", format_text("%s/", postgres_bindir())));
+    for (const char *const *name =
+             WORDS("64 pages, cycled, singly", "8 of 8 pages", "vacuum 10 relations, 16 MB",
+                   "truncate 10 relations, 16 MB");
          *name; name++)
         EXPECT(number_at(result_for(run, *name, "postgres"), "value") > 0);
     for (size_t i = 0; i < LENGTH_OF(io_cases); i++)
@@ -61,9 +62,9 @@ POSTGRES_TEST(postgres_does_the_same_work)
 POSTGRES_TEST(postgres_builds_are_compared_with_the_first)
 {
     const char *bindir = postgres_bindir();
-    const char *text = expect_success(
-        WORDS("bench", "access", "--quick", "--case=64 pages, fresh", "--postgres",
-              format_text("old=%s", bindir), "--postgres", format_text("new=%s", bindir)));
+    const char *text = expect_success(WORDS("bench", "access", "--quick", "--case=64 pages, fresh",
+                                            "--postgres", format_text("old=%s", bindir),
+                                            "--postgres", format_text("new=%s", bindir)));
     EXPECT_WORDS(text, "old/tidepool   new vs old");
     expect_failure(2, "label them", WORDS("bench", "--postgres", bindir, "--postgres", bindir));
 }
@@ -87,7 +88,8 @@ static const char *const *replay_of(const void *data, size_t bytes)
 
 static void expect_five_references_to_three_blocks(const void *data, size_t bytes)
 {
-    json_object *row = result_for(expect_json(replay_of(data, bytes)), "trace, 100 frames", "tidepool");
+    json_object *row =
+        result_for(expect_json(replay_of(data, bytes)), "trace, 100 frames", "tidepool");
     EXPECT(number_at(row, "references") == 5);
     EXPECT(number_at(row, "misses") == 3);
 }
@@ -127,7 +129,8 @@ TEST(tune_recommends_from_the_times_that_it_reports)
         json_object *row = json_object_array_get_idx(results, i);
         double lookup = number_at(result_for(run, text_at(row, "case"), "lookup"), "value");
         double scan = number_at(result_for(run, text_at(row, "case"), "scan"), "value");
-        worst = fmax(worst, (number_at(row, "divisor") > divisor ? lookup : scan) / fmin(lookup, scan));
+        worst =
+            fmax(worst, (number_at(row, "divisor") > divisor ? lookup : scan) / fmin(lookup, scan));
     }
     ck_assert_double_eq_tol(number_at(run, "worst_loss_percent"), 100 * (worst - 1), 0.1);
     EXPECT(number_at(run, "worst_loss_percent") <= number_at(run, "default_worst_loss_percent"));
@@ -136,8 +139,8 @@ TEST(tune_recommends_from_the_times_that_it_reports)
 TEST(tune_prints_its_grids_and_draws_both_curves)
 {
     const char *plot = scratch_path("tune.svg");
-    const char *text = expect_success(
-        WORDS("tune", "--pool=8MB", "--resident=100", "--runs=1", "--plot", plot));
+    const char *text =
+        expect_success(WORDS("tune", "--pool=8MB", "--resident=100", "--runs=1", "--plot", plot));
     for (const char *const *words = WORDS("Drop time by lookup", "Drop time by scan", "frames/512",
                                           "Crossover", "loss with 32", "not one for PostgreSQL");
          *words; words++)
