@@ -38,33 +38,51 @@ void tide_page_seal(void *page, uint32_t block)
 
 static bool lp_is_possible(const void *page, tide_lp lp)
 {
-    switch (tide_lp_get_state(lp)) {
-    case TIDE_LP_UNUSED:
-        return tide_lp_bytes(lp) == 0;
-    case TIDE_LP_REDIRECT:
-        return tide_lp_bytes(lp) == 0 && tide_page_has_slot(page, tide_lp_position(lp));
-    case TIDE_LP_NORMAL:
-        return tide_lp_bytes(lp) != 0 && lp_item_is_in_bounds(lp, tide_page_head(page));
-    default:
-        return tide_lp_bytes(lp) == 0 || lp_item_is_in_bounds(lp, tide_page_head(page));
+    tide_lp_state state = tide_lp_get_state(lp);
+    if (tide_lp_bytes(lp) != 0)
+        return (state == TIDE_LP_NORMAL || state == TIDE_LP_DEAD) &&
+               lp_item_is_in_bounds(lp, tide_page_head(page));
+    if (state == TIDE_LP_REDIRECT)
+        return tide_page_has_slot(page, tide_lp_position(lp));
+    return state != TIDE_LP_NORMAL;
+}
+
+/* Sets a bit for each aligned unit of the item. False if one was set already. */
+static bool claim_room(uint64_t *taken, tide_lp lp)
+{
+    unsigned unit = tide_lp_position(lp) / ITEM_ALIGNMENT;
+    for (unsigned end = unit + lp_room(lp) / ITEM_ALIGNMENT; unit < end;) {
+        unsigned count = MIN(end - unit, 64 - unit % 64);
+        uint64_t bits = UINT64_MAX >> (64 - count) << unit % 64;
+        if (taken[unit / 64] & bits)
+            return false;
+        taken[unit / 64] |= bits;
+        unit += count;
     }
+    return true;
 }
 
 static int verify_items(const void *page)
 {
     if (!bounds_suit_items(tide_page_head(page)))
         return tp_page_fail_bounds(page);
-    bool is_taken[TIDE_PAGE_BYTES / ITEM_ALIGNMENT] = {0};
-    for (unsigned slot = 1; slot <= tide_page_slot_count(page); slot++) {
+    unsigned count = tide_page_slot_count(page);
+    unsigned floor = TIDE_PAGE_BYTES;
+    bool is_in_order = true; /* Each item lies below the one before, so none overlap. */
+    for (unsigned slot = 1; slot <= count; slot++) {
         tide_lp lp = *tide_page_lp(page, slot);
         if (!lp_is_possible(page, lp))
             return tp_page_fail_lp(page, slot);
-        for (unsigned at = 0; at < lp_room(lp); at += ITEM_ALIGNMENT) {
-            bool *unit = &is_taken[(tide_lp_position(lp) + at) / ITEM_ALIGNMENT];
-            if (*unit)
-                return tide_fail(-EBADMSG, "items overlap");
-            *unit = true;
+        if (tide_lp_bytes(lp) != 0) {
+            is_in_order &= tide_lp_position(lp) + lp_room(lp) <= floor;
+            floor = tide_lp_position(lp);
         }
+    }
+
+    uint64_t taken[TIDE_PAGE_BYTES / ITEM_ALIGNMENT / 64] = {0};
+    for (unsigned slot = 1; slot <= count && !is_in_order; slot++) {
+        if (!claim_room(taken, *tide_page_lp(page, slot)))
+            return tide_fail(-EBADMSG, "items overlap at slot %u", slot);
     }
     return 0;
 }
@@ -122,11 +140,13 @@ const tide_page_format *tide_page_slotted_format(bool has_checksums)
         .verify = verify_checksum,
         .seal = seal,
         .lsn = read_lsn,
+        .page_size = TIDE_PAGE_BYTES,
     };
     static const tide_page_format unchecked = {
         .name = "slotted-unchecked",
         .verify = verify_header,
         .lsn = read_lsn,
+        .page_size = TIDE_PAGE_BYTES,
     };
     return has_checksums ? &checked : &unchecked;
 }

@@ -3,33 +3,10 @@
 #define TIDEPOOL_TESTS_PAGE_MODEL_H
 
 #include "tests/page/each_isa.h"
+#include "tests/page/oracle.h"
 #include "tests/support/harness.h"
 
 #include <tidepool/page.h>
-
-struct page {
-    _Alignas(8) unsigned char bytes[TIDE_PAGE_BYTES];
-};
-
-enum change_kind {
-    CHANGE_COMPACT,
-    CHANGE_DELETE,
-    CHANGE_DELETE_KEEPING_SLOTS,
-    CHANGE_OVERWRITE,
-    CHANGE_ADD,
-    CHANGE_TRIM,
-    CHANGE_KINDS,
-};
-
-struct change {
-    enum change_kind kind;
-    unsigned flags;    /* Of an add. */
-    size_t item_bytes; /* Of an add or overwrite, whose item is that many of ITEM_FILL. */
-    size_t slot_count; /* 1 for an add or overwrite. */
-    uint16_t slots[TIDE_PAGE_MAX_SLOTS];
-};
-
-#define ITEM_FILL 0x5a
 
 struct page_limits {
     unsigned max_slots;
