@@ -127,7 +127,8 @@ static double x_of(const struct table *table, const struct cell *cell)
 static void draw_curves(FILE *script, const struct table *table, const struct words *subjects)
 {
     set_cost_axis(script, table, 'y');
-    fprintf(script, "set logscale x\nset xlabel %s\nset xtics (", literal(table->x_label));
+    fprintf(script, "set logscale x\nset xlabel %s\nset xtics font ',%d' (",
+            literal(table->x_label), table->cases.count > 8 ? 9 : 12);
     double low = INFINITY, high = 0;
     for (const struct cell *cell = table->cells; cell; cell = cell->next) {
         double x = x_of(table, cell);

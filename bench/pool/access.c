@@ -205,8 +205,7 @@ static void measure_own_memory(struct table *table, tide_pool_options pool)
         cell_skip(cell, shortage);
         return;
     }
-    make_hollow(&pool);
-    struct side *side = open_our_side(pool);
+    struct side *side = open_hollow_side(pool);
     fill_scattered(side, NULL, 0, VISIT_LOAD);
     cell_add(cell, 100 * (double)our_stats(side).metadata_bytes / (double)page_bytes);
     side->close(side);

@@ -18,8 +18,7 @@ static const struct cli_option options[] = {
 static uint64_t pool_misses(const struct trace *trace, uint32_t frames)
 {
     tide_pool_options pool = pool_options_for((uint64_t)frames * PAGE_BYTES);
-    make_hollow(&pool);
-    struct side *side = open_our_side(pool);
+    struct side *side = open_hollow_side(pool);
     side->create(side, 0, TIDE_FORK_MAIN, trace->block_count);
     for (uint32_t i = 0; i < trace->length; i++) {
         tide_buf buf;

@@ -1,12 +1,16 @@
 /* Tidepool's side of the pool suites. */
 #include "bench/pool/side.h"
 
+#include <unistd.h>
+
 #define READ_BATCH_PAGES 64
+#define SEGMENT_BLOCKS   (GIB / PAGE_BYTES)
 
 struct our_side {
     struct side side;
     const char *dir;
     tide_pool *pool;
+    bool is_hollow;
     struct relation {
         tide_rel *handle;
         uint64_t pages_loaded; /* Since its last drop. */
@@ -37,6 +41,23 @@ tide_pool_stats our_stats(struct side *side)
     return stats;
 }
 
+/* The pool itself zeroes a block that it added and never wrote, which would give the page memory.
+ * So a hollow pool's files grow behind its back. */
+static void grow_unseen(const struct our_side *self, tide_rel *rel, uint32_t blocks)
+{
+    for (uint64_t first = 0; first < blocks; first += SEGMENT_BLOCKS) {
+        char name[PATH_MAX];
+        tide_pool_block_path(self->pool,
+                             &(tide_page_id){tide_rel_id(rel), TIDE_FORK_MAIN, (uint32_t)first},
+                             name, sizeof name);
+        const char *path = format_text("%s/%s", self->dir, name);
+        write_file(path, "", 0);
+        if (truncate(path, (off_t)(MIN(blocks - first, SEGMENT_BLOCKS) * PAGE_BYTES)) != 0)
+            die("cannot extend %s: %m", path);
+    }
+    tide_rel_forget_sizes(rel);
+}
+
 static void create(struct side *side, uint32_t relation, tide_fork fork, uint32_t blocks)
 {
     struct our_side *self = ours(side);
@@ -49,6 +70,8 @@ static void create(struct side *side, uint32_t relation, tide_fork fork, uint32_
     if (!self->relations[relation].handle)
         must(tide_rel_create(self->pool, (tide_relid){TIDE_DEFAULT_TABLESPACE, 1, relation + 1},
                              &self->relations[relation].handle));
+    if (self->is_hollow)
+        grow_unseen(self, self->relations[relation].handle, blocks);
     must(tide_rel_extend_to(self->relations[relation].handle, fork, blocks));
 }
 
@@ -209,28 +232,27 @@ struct side *open_our_side(tide_pool_options options)
     return &self->side;
 }
 
-static tide_io *system_io;
-
 /* Blocks that were never written read as zeros, which untouched memory already holds. */
 static void read_hollow(void *context, tide_io_request *requests, size_t count)
 {
-    for (tide_io_request *request = requests; request < requests + count; request++) {
-        size_t bytes = 0;
-        for (int i = 0; i < request->vector_count; i++)
-            bytes += request->vectors[i].iov_len;
-        request->result = (int64_t)bytes;
-    }
     (void)context;
+    for (tide_io_request *request = requests; request < requests + count; request++) {
+        request->result = 0;
+        for (int i = 0; i < request->vector_count; i++)
+            request->result += (int64_t)request->vectors[i].iov_len;
+    }
 }
 
-void make_hollow(tide_pool_options *options)
+struct side *open_hollow_side(tide_pool_options options)
 {
-    static tide_io hollow;
-    if (!system_io) {
+    static tide_io *system_io;
+    if (!system_io)
         must(tide_io_open(TIDE_IO_PLAIN, &system_io));
-        hollow = *system_io;
-        hollow.read = read_hollow;
-    }
-    options->io = &hollow;
-    options->no_read_ahead = true;
+    tide_io hollow = *system_io;
+    hollow.read = read_hollow;
+    options.io = &hollow;
+    options.no_read_ahead = true;
+    struct side *side = open_our_side(options);
+    ours(side)->is_hollow = true;
+    return side;
 }

@@ -52,9 +52,9 @@ tide_pool *our_pool(struct side *side);
 tide_rel *our_relation(struct side *side, uint32_t relation);
 tide_pool_stats our_stats(struct side *side);
 
-/* Makes the options' pool read its pages without touching them. They then take no memory, so any
- * machine can fill a pool of any size, for work that looks at no page. */
-void make_hollow(tide_pool_options *options);
+/* A pool that reads its pages without touching them. They take no memory, so a machine can fill a
+ * pool far larger than itself, for work that looks at no page. It has main forks only. */
+struct side *open_hollow_side(tide_pool_options options);
 
 /* ---- Setting a pool up ---- */
 

@@ -3,7 +3,7 @@
 #include "bench/tune/sweep.h"
 
 #define MIN_POOL_BYTES (8 * MIB)
-#define COOLING_BYTES  (16 * MIB)       /* Well over a core's own caches. */
+#define COOLING_BYTES  (bench.is_quick ? 8 * MIB : 128 * MIB) /* More than a core can cache. */
 #define FIRST_VICTIM   (MAX_POINTS + 1) /* After the relations that fill_scattered() makes. */
 
 static const uint32_t divisors[MAX_POINTS] = {512, 384, 256, 192, 128, 96, 64,
@@ -30,15 +30,13 @@ static const struct cli_option options[] = {
     {0},
 };
 
-/* A real drop comes long after its pages were loaded, and does not find them in the core's caches.
- */
+/* A real drop comes long after its pages were loaded, and finds nothing in the CPU's caches. */
 static void cool_caches(void)
 {
-    static volatile char *other_data;
+    static char *other_data;
     if (!other_data)
-        other_data = allocate_forever(COOLING_BYTES);
-    for (size_t i = 0; i < COOLING_BYTES; i += 64)
-        other_data[i]++;
+        other_data = memset(allocate_forever(COOLING_BYTES), 1, COOLING_BYTES);
+    keep_value(memchr(other_data, 0, COOLING_BYTES) != NULL);
 }
 
 static struct cell *point_cell(const struct series *series, uint32_t divisor, const char *subject)
@@ -120,8 +118,7 @@ static void time_point(const struct sweep *sweep, struct series *series, struct 
 static void sweep_drops(const struct sweep *sweep, struct series *series)
 {
     tide_pool_options pool = pool_options_for(series->pool_bytes);
-    make_hollow(&pool);
-    struct side *side = open_our_side(pool);
+    struct side *side = open_hollow_side(pool);
     uint32_t resident[MAX_POINTS];
     for (size_t i = 0; i < MAX_POINTS; i++)
         resident[i] = (uint32_t)MAX(1, side->frames / divisors[i] * series->resident_percent / 100);

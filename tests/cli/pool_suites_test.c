@@ -2,6 +2,7 @@
 #include "tests/cli/invoke.h"
 
 #include <math.h>
+#include <sys/resource.h>
 #include <zstd.h>
 
 TEST(access_reports_every_way_to_read)
@@ -121,7 +122,7 @@ TEST(a_bad_trace_is_refused_with_its_cause)
 
 TEST(tune_recommends_from_the_times_that_it_reports)
 {
-    json_object *run = expect_json(WORDS("tune", "--pool=32MB", "--resident=10%", "--runs=1"));
+    json_object *run = expect_json(WORDS("tune", "--pool=32MB", "--resident=10%", "--quick"));
     double divisor = number_at(run, "recommended_divisor"), worst = 0;
     json_object *results = json_object_object_get(run, "results");
     EXPECT_EQUAL(json_object_array_length(results), 26);
@@ -136,11 +137,19 @@ TEST(tune_recommends_from_the_times_that_it_reports)
     EXPECT(number_at(run, "worst_loss_percent") <= number_at(run, "default_worst_loss_percent"));
 }
 
+TEST(tune_gives_its_pages_no_memory)
+{
+    expect_success(WORDS("tune", "--pool=2GB", "--resident=1", "--quick"));
+    struct rusage usage;
+    EXPECT(getrusage(RUSAGE_CHILDREN, &usage) == 0);
+    EXPECT((uint64_t)usage.ru_maxrss * KIB < GIB);
+}
+
 TEST(tune_prints_its_grids_and_draws_both_curves)
 {
     const char *plot = scratch_path("tune.svg");
     const char *text =
-        expect_success(WORDS("tune", "--pool=8MB", "--resident=100", "--runs=1", "--plot", plot));
+        expect_success(WORDS("tune", "--pool=8MB", "--resident=100", "--quick", "--plot", plot));
     for (const char *const *words = WORDS("Drop time by lookup", "Drop time by scan", "frames/512",
                                           "Crossover", "loss with 32", "not one for PostgreSQL");
          *words; words++)
