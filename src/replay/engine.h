@@ -42,7 +42,9 @@ struct engine_setup {
 
 struct engine;
 
-/* Fails with -EINVAL for a bad thread count or record type, or with -ENOMEM. */
+/* Fails with -EINVAL for a bad thread count, batch size or record type. Opening checks this too. */
+int tp_engine_check_setup(const struct engine_setup *setup);
+
 int tp_engine_open(const struct engine_setup *setup, struct engine **out);
 /* NULL is allowed. */
 void tp_engine_close(struct engine *engine);
@@ -67,9 +69,6 @@ int tp_engine_check_pages(struct engine *engine);
 /* For when the log's end is final: checks the pages, and fails with -EBADMSG if the log ended
  * before `durable_lsn`, which is known to have been synced. */
 int tp_engine_finish(struct engine *engine, tide_lsn durable_lsn);
-
-/* Checkpoints the pool, first writing its largest relations on several threads. */
-int tp_engine_write_out(struct engine *engine);
 
 /* The figures so far, for tide_replay_report_free(). The caller fills in start_lsn and the
  * phases' times. */

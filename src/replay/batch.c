@@ -1,0 +1,336 @@
+#include "replay/batch.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+#define FIRST_SLOT_COUNT 1024
+
+/* What one more item costs outside the arena, with room for its array to grow. */
+#define CHANGE_CHARGE   (sizeof(struct change_entry) + sizeof(change_place))
+#define SLOT_CHARGE     (4 * sizeof(struct batch_slot))
+#define PAGE_CHARGE     (SLOT_CHARGE + 2 * (sizeof(struct batch_page) + sizeof(struct page_order)))
+#define RELATION_CHARGE (SLOT_CHARGE + 2 * sizeof(struct batch_relation))
+
+/* The most that one record can add to a batch that is not yet full. */
+#define RECORD_SLACK_BYTES                                                                         \
+    (BATCH_KEEP_BYTES + MAX_PAGE_CHANGES * (sizeof(struct queued_change) + 2 * ((size_t)1 << 16)))
+
+static const struct net_effect no_effect = {
+    .cut_at = {NO_BLOCK, NO_BLOCK, NO_BLOCK, NO_BLOCK},
+    .fsm_forgets_from = NO_BLOCK,
+};
+
+static size_t most_changes(const struct batch *batch)
+{
+    return batch->budget_bytes / sizeof(struct queued_change) + MAX_PAGE_CHANGES + BATCH_LOOKAHEAD;
+}
+
+/* The arena, the entries and the sorted places share one mapping. */
+static size_t mapped_bytes(const struct batch *batch)
+{
+    return batch->budget_bytes + RECORD_SLACK_BYTES + most_changes(batch) * CHANGE_CHARGE;
+}
+
+int tp_batch_open(struct batch *batch, size_t budget_bytes)
+{
+    batch->budget_bytes = roundup(budget_bytes, (size_t)8);
+    batch->arena = tp_map(mapped_bytes(batch));
+    batch->slots = tp_allocate(FIRST_SLOT_COUNT, sizeof *batch->slots);
+    if (!batch->arena || !batch->slots)
+        return -ENOMEM;
+    batch->slot_count = FIRST_SLOT_COUNT;
+    batch->entries = (void *)(batch->arena + batch->budget_bytes + RECORD_SLACK_BYTES);
+    batch->sorted = (void *)(batch->entries + most_changes(batch));
+    return 0;
+}
+
+void tp_batch_close(struct batch *batch)
+{
+    tp_unmap(batch->arena, mapped_bytes(batch));
+    free(batch->relations);
+    free(batch->pages);
+    free(batch->slots);
+    free(batch->order);
+}
+
+void tp_batch_clear(struct batch *batch)
+{
+    /* A standby's small batches should not pay for a large one that came before. */
+    if (batch->slots_used < batch->slot_count / 16)
+        batch->slot_count = MAX(batch->slot_count / 4, FIRST_SLOT_COUNT);
+    memset(batch->slots, 0, batch->slot_count * sizeof *batch->slots);
+    batch->charged_bytes = batch->arena_bytes = batch->slots_used = 0;
+    batch->relation_count = batch->page_count = batch->entry_count = 0;
+    batch->order_count = batch->sorted_count = 0;
+}
+
+/* ---- Finding relations and pages ---- */
+
+/* The slot that holds `id`, or else the empty one where it belongs. */
+static ALWAYS_INLINE struct batch_slot *find_slot(const struct batch *batch, tide_page_id id)
+{
+    uint64_t mixed = ((uint64_t)(id.rel.number + id.rel.database * 0x9E3779B1U) << 32 | id.block) +
+                     ((uint64_t)id.fork << 29) + ((uint64_t)id.rel.tablespace << 44);
+    size_t i = mixed * 0x9E3779B97F4A7C15 >> (__builtin_clzl(batch->slot_count) + 1);
+    for (;; i = (i + 1) & (batch->slot_count - 1)) {
+        struct batch_slot *slot = &batch->slots[i];
+        const tide_page_id *held = &slot->id;
+        if (!slot->index_plus_one ||
+            (held->block == id.block && held->rel.number == id.rel.number &&
+             held->fork == id.fork && held->rel.database == id.rel.database &&
+             held->rel.tablespace == id.rel.tablespace))
+            return slot;
+    }
+}
+
+static int grow_slots(struct batch *batch)
+{
+    struct batch_slot *old = batch->slots;
+    size_t old_count = batch->slot_count;
+    struct batch_slot *slots = tp_allocate(2 * old_count, sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
+    batch->slots = slots;
+    batch->slot_count = 2 * old_count;
+    for (size_t i = 0; i < old_count; i++) {
+        if (old[i].index_plus_one)
+            *find_slot(batch, old[i].id) = old[i];
+    }
+    free(old);
+    return 0;
+}
+
+static int set_slot(struct batch *batch, tide_page_id id, size_t index)
+{
+    struct batch_slot *slot = find_slot(batch, id);
+    batch->slots_used += !slot->index_plus_one;
+    *slot = (struct batch_slot){id, (uint32_t)index + 1};
+    return batch->slots_used * 2 > batch->slot_count ? grow_slots(batch) : 0;
+}
+
+/* Adds it if need be. NULL if memory is short. */
+static struct batch_relation *find_relation(struct batch *batch, tide_relid id)
+{
+    tide_page_id key = {id, TIDE_FORK_COUNT, 0};
+    uint32_t known = find_slot(batch, key)->index_plus_one;
+    if (known)
+        return &batch->relations[known - 1];
+    struct batch_relation *relations = tp_grow(batch->relations, &batch->relation_capacity,
+                                               batch->relation_count + 1, sizeof *relations);
+    if (!relations)
+        return NULL;
+    batch->relations = relations;
+    batch->charged_bytes += RELATION_CHARGE;
+    relations[batch->relation_count] =
+        (struct batch_relation){.id = id, .effect = no_effect, .newest_page = NO_INDEX};
+    if (set_slot(batch, key, batch->relation_count) < 0)
+        return NULL;
+    return &relations[batch->relation_count++];
+}
+
+static NEVER_INLINE uint32_t add_page(struct batch *batch, tide_page_id id)
+{
+    struct batch_relation *relation = find_relation(batch, id.rel);
+    if (!relation)
+        return NO_INDEX;
+    struct batch_page *pages =
+        tp_grow(batch->pages, &batch->page_capacity, batch->page_count + 1, sizeof *pages);
+    if (!pages)
+        return NO_INDEX;
+    batch->pages = pages;
+    batch->charged_bytes += PAGE_CHARGE;
+    uint32_t index = (uint32_t)batch->page_count++;
+    pages[index] = (struct batch_page){
+        .relation = (uint32_t)(relation - batch->relations),
+        .block = id.block,
+        .fork = (uint8_t)id.fork,
+        .older_page = relation->newest_page,
+    };
+    relation->newest_page = index;
+    relation->page_limit[id.fork] = MAX(relation->page_limit[id.fork], id.block + 1);
+    return set_slot(batch, id, index) < 0 ? NO_INDEX : index;
+}
+
+/* Likewise. A page that comes back after being discarded is a new one. */
+static ALWAYS_INLINE uint32_t find_page(struct batch *batch, tide_page_id id)
+{
+    uint32_t known = find_slot(batch, id)->index_plus_one;
+    return LIKELY(known && !batch->pages[known - 1].is_discarded) ? known - 1 : add_page(batch, id);
+}
+
+/* ---- Changes ---- */
+
+static ALWAYS_INLINE uint8_t *reserve(struct batch *batch, size_t bytes)
+{
+    uint8_t *start = batch->arena + batch->arena_bytes;
+    batch->arena_bytes += roundup(bytes, (size_t)8);
+    batch->charged_bytes += roundup(bytes, (size_t)8);
+    return start;
+}
+
+const uint8_t *tp_batch_keep(struct batch *batch, const void *bytes, size_t count)
+{
+    assert(count <= BATCH_KEEP_BYTES);
+    return memcpy(reserve(batch, count), bytes, count);
+}
+
+/* An empty part keeps its pointer, which ACTION_EMBEDDER relies on. */
+static ALWAYS_INLINE const uint8_t *copy_part(uint8_t *to, const uint8_t *from, size_t bytes)
+{
+    return bytes ? memcpy(to, from, bytes) : from;
+}
+
+int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind kind,
+                 const struct page_change *changes, const tide_relid *ids, size_t count)
+{
+    for (const struct page_change *change = changes; change < changes + count; change++) {
+        uint32_t index = find_page(batch, (tide_page_id){*ids++, change->fork, change->block});
+        if (UNLIKELY(index == NO_INDEX))
+            return -ENOMEM;
+        struct batch_page *page = &batch->pages[index];
+        page->change_count++;
+        if (change->need == NEEDS_NOTHING) {
+            uint32_t *least = &batch->relations[page->relation].effect.least_blocks[page->fork];
+            *least = MAX(*least, page->block + 1);
+        }
+
+        batch->entries[batch->entry_count++] =
+            (struct change_entry){index, (change_place)(batch->arena_bytes / 8)};
+        batch->charged_bytes += CHANGE_CHARGE;
+        struct queued_change *queued =
+            (void *)reserve(batch, sizeof *queued + change->main_bytes + change->data_bytes);
+        uint8_t *bytes = (uint8_t *)(queued + 1);
+        *queued = (struct queued_change){*change, (uint32_t)(record->end_lsn - record->lsn), kind};
+        queued->change.main = copy_part(bytes, change->main, change->main_bytes);
+        queued->change.data =
+            copy_part(bytes + change->main_bytes, change->data, change->data_bytes);
+    }
+    return 0;
+}
+
+/* ---- File operations ---- */
+
+static struct batch_relation *act_on_files(struct batch *batch, record_kind kind, tide_relid id)
+{
+    struct batch_relation *relation = find_relation(batch, id);
+    if (relation)
+        relation->kind = kind;
+    return relation;
+}
+
+static void discard_pages(struct batch *batch, struct batch_relation *relation, tide_fork fork,
+                          uint32_t first_block)
+{
+    if (relation->page_limit[fork] <= first_block)
+        return;
+    relation->page_limit[fork] = first_block;
+    for (uint32_t *link = &relation->newest_page; *link != NO_INDEX;) {
+        struct batch_page *page = &batch->pages[*link];
+        page->is_discarded = page->fork == fork && page->block >= first_block;
+        if (page->is_discarded)
+            *link = page->older_page;
+        else
+            link = &page->older_page;
+    }
+}
+
+int tp_batch_extend(struct batch *batch, record_kind kind, const tide_page_id *size)
+{
+    struct batch_relation *relation = act_on_files(batch, kind, size->rel);
+    if (!relation)
+        return -ENOMEM;
+    struct net_effect *effect = &relation->effect;
+    effect->made_forks |= (uint8_t)(1U << size->fork);
+    effect->least_blocks[size->fork] = MAX(effect->least_blocks[size->fork], size->block);
+    return 0;
+}
+
+int tp_batch_cut(struct batch *batch, record_kind kind, const tide_page_id *size)
+{
+    struct batch_relation *relation = act_on_files(batch, kind, size->rel);
+    if (!relation)
+        return -ENOMEM;
+    struct net_effect *effect = &relation->effect;
+    effect->cut_at[size->fork] = MIN(effect->cut_at[size->fork], size->block);
+    effect->least_blocks[size->fork] = MIN(effect->least_blocks[size->fork], size->block);
+    discard_pages(batch, relation, size->fork, size->block);
+    return 0;
+}
+
+int tp_batch_cut_fsm(struct batch *batch, record_kind kind, tide_relid id, uint32_t heap_blocks)
+{
+    struct batch_relation *relation = act_on_files(batch, kind, id);
+    if (!relation)
+        return -ENOMEM;
+    struct net_effect *effect = &relation->effect;
+    effect->fsm_forgets_from = MIN(effect->fsm_forgets_from, heap_blocks);
+    /* Its queued images would bring the cut blocks back. It is only a hint, and can spare them. */
+    effect->least_blocks[TIDE_FORK_FSM] = 0;
+    discard_pages(batch, relation, TIDE_FORK_FSM, 0);
+    return 0;
+}
+
+int tp_batch_drop(struct batch *batch, record_kind kind, tide_relid id)
+{
+    struct batch_relation *relation = act_on_files(batch, kind, id);
+    if (!relation)
+        return -ENOMEM;
+    relation->effect = no_effect;
+    relation->effect.is_dropped = true;
+    for (tide_fork fork = 0; fork < TIDE_FORK_COUNT; fork++)
+        discard_pages(batch, relation, fork, 0);
+    return 0;
+}
+
+/* ---- Sealing ---- */
+
+/* A radix sort that passes over the bytes in which no keys differ. `spare` is as long as `items`.
+ */
+static void sort_pages(struct page_order *items, struct page_order *spare, size_t count)
+{
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing |= items[i].key ^ items[0].key;
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        if (!(differing >> shift & 0xFF))
+            continue;
+        uint32_t starts[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(items[i].key >> shift & 0xFF) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[starts[items[i].key >> shift & 0xFF]++] = items[i];
+        memcpy(items, spare, count * sizeof *items);
+    }
+}
+
+int tp_batch_seal(struct batch *batch)
+{
+    struct page_order *order =
+        tp_grow(batch->order, &batch->order_capacity, 2 * batch->page_count, sizeof *order);
+    if (!order)
+        return -ENOMEM;
+    batch->order = order;
+    for (uint32_t i = 0; i < batch->page_count; i++) {
+        const struct batch_page *page = &batch->pages[i];
+        uint64_t file = (uint64_t)page->relation * TIDE_FORK_COUNT + page->fork;
+        if (!page->is_discarded)
+            order[batch->order_count++] = (struct page_order){file << 32 | page->block, i};
+    }
+    sort_pages(order, order + batch->order_count, batch->order_count);
+
+    /* Each page's run is filled from its end, which leaves first_change at its start. */
+    for (size_t i = 0; i < batch->order_count; i++) {
+        struct batch_page *page = &batch->pages[order[i].page];
+        batch->sorted_count += page->change_count;
+        page->first_change = (uint32_t)batch->sorted_count;
+    }
+    for (size_t i = batch->entry_count; i-- > 0;) {
+        struct batch_page *page = &batch->pages[batch->entries[i].page];
+        if (!page->is_discarded)
+            batch->sorted[--page->first_change] = batch->entries[i].place;
+    }
+    return 0;
+}
