@@ -220,8 +220,8 @@ typedef struct {
     /* A page's rows are frozen, and no longer depend on their ids, once one is this old. */
     uint32_t freeze_min_age;
     /* Once the table's frozen_xid is this old, vacuum skips only frozen pages and waits for pinned
-     * ones, so that it can advance. 0 in both freezes all that it can. Neither age counts for more
-     * than half of max_xid_age. */
+     * ones, so that it can advance. 0 in both freezes all that it can. The two ages are capped at a
+     * quarter and a half of max_xid_age. */
     uint32_t freeze_table_age;
     bool no_truncate;
     /* Called often, with no page held. Returning false cancels. May be NULL. */

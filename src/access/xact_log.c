@@ -9,8 +9,7 @@
 #include <string.h>
 
 #define PAGE_BYTES     (XACTS_PER_PAGE / 4)
-#define PAGES_PER_FILE 32U
-#define XACTS_PER_FILE (XACTS_PER_PAGE * PAGES_PER_FILE)
+#define PAGES_PER_FILE (XACTS_PER_FILE / XACTS_PER_PAGE)
 #define FILES          4096U
 #define PAGES          (FILES * PAGES_PER_FILE)
 #define SHRINK_FILES   16U

@@ -5,6 +5,7 @@
 #include <tidepool/io.h>
 
 #define XACTS_PER_PAGE 32768U
+#define XACTS_PER_FILE (32 * XACTS_PER_PAGE)
 
 enum xact_status {
     XACT_IN_PROGRESS, /* Or lost in a crash. */

@@ -20,15 +20,21 @@ static inline bool xid_precedes(uint32_t left, uint32_t right)
     return (int32_t)(left - right) < 0;
 }
 
-/* These two pass over NO_XID in `known`. */
+/* The first normal id from `xid` on, and the last one up to it. */
+static inline uint32_t xid_round_up(uint32_t xid)
+{
+    return xid_is_normal(xid) ? xid : FIRST_NORMAL_XID;
+}
+
+static inline uint32_t xid_round_down(uint32_t xid)
+{
+    return xid_is_normal(xid) ? xid : UINT32_MAX;
+}
+
+/* `known` may be NO_XID. */
 static inline uint32_t xid_older(uint32_t known, uint32_t xid)
 {
     return known == NO_XID || xid_precedes(xid, known) ? xid : known;
-}
-
-static inline uint32_t xid_newer(uint32_t known, uint32_t xid)
-{
-    return known == NO_XID || xid_precedes(known, xid) ? xid : known;
 }
 
 #endif
