@@ -86,6 +86,14 @@ const struct cli_option bench_options[] = {
     {0},
 };
 
+const struct postgres *bench_first_peer(int major)
+{
+    for (size_t i = 0; i < bench.peer_count; i++)
+        if (bench.peers[i]->major == major)
+            return bench.peers[i];
+    return NULL;
+}
+
 unsigned bench_runs(unsigned default_runs)
 {
     if (runs)

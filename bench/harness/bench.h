@@ -29,6 +29,9 @@ extern struct bench_settings {
     bool is_quick; /* --quick: shrink the work, so that the suite takes a second or two. */
 } bench;
 
+/* The first peer of that major version, or NULL. */
+const struct postgres *bench_first_peer(int major);
+
 /* --runs, or else this default; with --quick, 1. */
 unsigned bench_runs(unsigned default_runs);
 

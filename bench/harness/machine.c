@@ -2,7 +2,6 @@
 #include "bench/harness/results.h"
 
 #include <mntent.h>
-#include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -44,10 +43,6 @@ json_object *describe_machine(void)
 {
     struct utsname system;
     uname(&system);
-    cpu_set_t cpus;
-    int cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0
-                        ? CPU_COUNT(&cpus)
-                        : (int)sysconf(_SC_NPROCESSORS_ONLN);
     const char *const facts[][2] = {
         {"cpu", read_fact("/proc/cpuinfo", "model name", "\n")},
         {"kernel", format_text("%s %s %s", system.sysname, system.release, system.machine)},
@@ -58,7 +53,7 @@ json_object *describe_machine(void)
     json_object *machine = json_object_new_object();
     for (size_t i = 0; i < LENGTH_OF(facts); i++)
         add_text(machine, facts[i][0], facts[i][1]);
-    json_object_object_add(machine, "cpus", json_object_new_int(cpu_count));
+    add_figure(machine, "cpus", usable_cores());
     json_object_object_add(machine, "memory_bytes",
                            json_object_new_int64(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
     return machine;

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define OLDEST_MAJOR 13
-#define FORMAT_MAJOR 18 /* The version whose files are like ours. */
 
 /* Every program gets the sockets' folder as PASSED_FILE. Its real path might be too long for a
  * socket, or hold a comma or a quote. */
@@ -43,7 +42,7 @@ const struct postgres *pg_find(const char *description)
 
     if (has_label && label_length)
         postgres->label = format_text("%.*s", (int)label_length, description);
-    else if (postgres->major == FORMAT_MAJOR)
+    else if (postgres->major == PG_FORMAT_MAJOR)
         postgres->label = "postgres";
     else
         postgres->label = format_text("postgres%d", postgres->major);

@@ -15,7 +15,7 @@ size_t plot_columns = 1;
 
 /* Okabe and Ito's colours, which colour-blind readers can tell apart. The first is Tidepool's. */
 static const char *const colours[] = {"#0072b2", "#d55e00", "#009e73", "#e69f00",
-                                      "#cc79a7", "#56b4e9", "#999999", "#000000"};
+                                      "#cc79a7", "#999999", "#000000", "#56b4e9"};
 
 /* gnuplot interprets nothing between single quotes, but a line's end would close them. */
 static const char *literal(const char *text)

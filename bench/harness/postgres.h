@@ -6,6 +6,8 @@
 
 #include "cli/process.h"
 
+#define PG_FORMAT_MAJOR 18 /* The version whose files are like ours. */
+
 struct postgres {
     const char *bindir;
     const char *label;   /* The user's; else "postgres" for 18, and "postgres13" and so on. */

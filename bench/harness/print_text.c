@@ -141,7 +141,7 @@ static size_t add_comparisons(struct words *columns, const struct table *table)
         count += add_comparison(&columns[count], table, format_text("%s vs %s", to, from), from, to,
                                 format_change);
     }
-    for (size_t i = 0; i < bench.peer_count; i++) {
+    for (size_t i = table->has_unlike_peers; i < bench.peer_count; i++) {
         const char *first = bench.peers[0]->label, *peer = bench.peers[i]->label;
         if (i == 0)
             count += add_comparison(&columns[count], table, format_text("%s/" OUR_SUBJECT, first),
@@ -151,6 +151,23 @@ static size_t add_comparisons(struct words *columns, const struct table *table)
                                     first, peer, format_change);
     }
     return count;
+}
+
+/* Adds a column with the shown parameter, unless the subject never has it. */
+static size_t add_parameter(struct words *column, const struct table *table, const char *subject)
+{
+    bool has_figure = false;
+    const char *heading = format_text("%s %s", subject, table->shown_heading);
+    *column = (struct words){0};
+    words_add(column, heading);
+    for (size_t row = 0; row < table->cases.count; row++) {
+        const struct cell *cell = table_find(table, table->cases.items[row], subject);
+        json_object *value =
+            cell ? json_object_object_get(cell->parameters, table->shown_parameter) : NULL;
+        has_figure |= value != NULL;
+        words_add(column, value ? format_figure(json_object_get_double(value)) : "-");
+    }
+    return has_figure;
 }
 
 static const char *describe_runs(const struct table *table)
@@ -174,13 +191,15 @@ void print_text_table(const struct table *table)
     printf("\n%s: %s (%s%s)\n\n", table->suite, table->title, table->unit, describe_runs(table));
 
     struct words *columns = allocate(
-        1 + table->subjects.count + table->changes.count + bench.peer_count, sizeof *columns);
+        1 + 2 * table->subjects.count + table->changes.count + bench.peer_count, sizeof *columns);
     size_t count = 1;
     words_add(&columns[0], "");
     words_add_all(&columns[0], table->cases.items);
     for (size_t i = 0; i < table->subjects.count; i++)
         columns[count++] = subject_column(table, table->subjects.items[i]);
     count += add_comparisons(&columns[count], table);
+    for (size_t i = 0; table->shown_parameter && i < table->subjects.count; i++)
+        count += add_parameter(&columns[count], table, table->subjects.items[i]);
     print_columns(columns, count);
     free(columns);
 

@@ -22,6 +22,8 @@ struct table {
     struct words cases, subjects, notes;
     struct words changes; /* Pairs of subjects: from, to. */
     const char *x_parameter, *x_label;
+    const char *shown_parameter, *shown_heading; /* A column for each subject that has it. */
+    bool has_unlike_peers; /* They do other work than we do, so no ratio is printed. */
     bool is_x_reversed, is_omitted_from_plot, is_omitted_from_text;
     struct cell *cells;
     struct table *next;

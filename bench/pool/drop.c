@@ -183,11 +183,12 @@ static void run_small_relations(struct table *table, bool is_removal, size_t ind
     struct cell *cell = pool_cell(table, name, side_subject(index), pool_bytes, shortage);
     if (shortage)
         return;
-    if (tide_pool_memory_needed(&pool) > tide_memory_available())
-        table_note(table, "The pool of %s is overcommitted: only the pages in use take memory.",
-                   format_size(pool_bytes));
+    note_if_overcommitted(table, pool_bytes);
 
     struct side *side = side_open(index, pool);
+    /* The first files of a new folder are not like the later ones. */
+    make_small_relations(side, (uint32_t)relation_count);
+    side->remove(side, (uint32_t)relation_count);
     for (unsigned round = 0; round < bench_runs(5); round++) {
         if (index)
             time_emptying(cell, side, is_removal, name);

@@ -24,6 +24,16 @@ const char *side_shortage(size_t index, tide_pool_options options, uint64_t page
                           0);
 }
 
+void note_if_overcommitted(struct table *table, uint64_t pool_bytes)
+{
+    tide_pool_options pool = pool_options_for(pool_bytes);
+    if (tide_pool_memory_needed(&pool) > tide_memory_available())
+        table_note(
+            table,
+            "The pool of %s is overcommitted: only its metadata and the pages in use take memory.",
+            format_size(pool_bytes));
+}
+
 struct page_ref *random_pages(uint32_t relation, uint32_t count, uint32_t blocks, uint64_t *rng)
 {
     /* One block from each of `count` equal stretches, and the stretches in random order. */

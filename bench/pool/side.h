@@ -47,6 +47,9 @@ struct side *open_peer_side(const struct postgres *peer, tide_pool_options optio
 /* Why that side lacks room for a pool that will hold this many pages, or NULL. */
 const char *side_shortage(size_t index, tide_pool_options options, uint64_t pages_used);
 
+/* Says so under the table if Tidepool's pool is larger than the free memory. */
+void note_if_overcommitted(struct table *table, uint64_t pool_bytes);
+
 /* For what only Tidepool's side does. */
 tide_pool *our_pool(struct side *side);
 tide_rel *our_relation(struct side *side, uint32_t relation);

@@ -34,14 +34,15 @@ struct number_list {
 #define NUMBERS(...)                                                                               \
     ((struct number_list){{__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)})
 
-option_parser parse_flag;   /* bool */
-option_parser parse_text;   /* const char *, not empty */
-option_parser parse_words;  /* struct words: each use of the option adds one */
-option_parser parse_number; /* uint64_t */
-option_parser parse_count;  /* uint64_t, from 1 to INT32_MAX */
-option_parser parse_size;   /* uint64_t bytes, typed as 8G, 8gb, 8 GiB or 1.5GB; all binary */
-option_parser parse_counts; /* struct number_list, separated by commas; replaces a default */
-option_parser parse_sizes;  /* likewise */
+option_parser parse_flag;       /* bool */
+option_parser parse_text;       /* const char *, not empty */
+option_parser parse_new_folder; /* const char *, a path that is absent or an empty folder */
+option_parser parse_words;      /* struct words: each use of the option adds one */
+option_parser parse_number;     /* uint64_t */
+option_parser parse_count;      /* uint64_t, from 1 to INT32_MAX */
+option_parser parse_size;       /* uint64_t bytes, typed as 8G, 8gb, 8 GiB or 1.5GB; all binary */
+option_parser parse_counts;     /* struct number_list, separated by commas; replaces a default */
+option_parser parse_sizes;      /* likewise */
 
 struct command {
     const char *name;

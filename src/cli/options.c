@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include <ctype.h>
+#include <dirent.h>
 
 #define MIN_POOL_BYTES (128 * KIB)
 
@@ -23,6 +24,20 @@ const char *parse_text(const char *text, void *target)
 {
     *(const char **)target = text;
     return *text ? NULL : "it is empty";
+}
+
+const char *parse_new_folder(const char *text, void *target)
+{
+    DIR *folder = opendir(text);
+    if (!folder)
+        return errno == ENOENT ? parse_text(text, target) : strerror(errno);
+    const struct dirent *entry;
+    while ((entry = readdir(folder)) &&
+           (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
+        continue;
+    const char *problem = entry ? "the folder is not empty" : parse_text(text, target);
+    closedir(folder);
+    return problem;
 }
 
 const char *parse_words(const char *text, void *target)

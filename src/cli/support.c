@@ -1,6 +1,7 @@
 #include "cli/support.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -174,6 +175,14 @@ void write_file(const char *path, const void *data, size_t bytes)
     FILE *file = fopen(path, "we");
     if (!file || fwrite(data, 1, bytes, file) != bytes || fclose(file) != 0)
         die("cannot write %s: %m", path);
+}
+
+unsigned usable_cores(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+    return (unsigned)CPU_COUNT(&allowed);
 }
 
 uint64_t now_ns(void)

@@ -66,6 +66,9 @@ size_t words_intern(struct words *words, const char *word);
 char *read_file(const char *path, size_t *bytes);
 void write_file(const char *path, const void *data, size_t bytes);
 
+/* How many cores this process may run on. */
+unsigned usable_cores(void);
+
 /* The monotonic clock. */
 uint64_t now_ns(void);
 
