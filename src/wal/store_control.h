@@ -2,7 +2,7 @@
 #ifndef TIDEPOOL_WAL_STORE_CONTROL_H
 #define TIDEPOOL_WAL_STORE_CONTROL_H
 
-#include <tidepool/wal.h>
+#include "wal/segments.h"
 
 #define STORE_CONTROL_FILE "store_control"
 #define STORE_WAL_FOLDER   "pg_wal"
@@ -15,7 +15,7 @@ struct store_control {
     tide_lsn durable_lsn; /* The log was synced at least this far. */
     uint32_t segment_bytes;
     uint32_t timeline;                     /* The newest; redo_lsn may lie in an earlier one. */
-    uint32_t is_closed;                    /* Every file is synced, and the log ends cleanly. */
+    uint32_t is_closed;                    /* The log is synced, and nothing follows it. */
     uint32_t is_standby;                   /* Its log is another store's, and it may add nothing. */
     char standby_name[STANDBY_NAME_BYTES]; /* Empty in a primary. */
 };
@@ -26,6 +26,10 @@ int tp_store_control_read(const tide_io *io, const char *dir, struct store_contr
 /* A crash leaves either the old file or the new one. */
 int tp_store_control_write(const tide_io *io, const char *dir, const struct store_control *control,
                            bool should_sync);
+
+/* Describes the log of the store in `dir`. */
+int tp_store_wal_folder(const tide_io *io, const char *dir, const struct store_control *control,
+                        bool should_sync, struct wal_folder *out);
 
 /* For recovery, before it changes any page. Makes durable whatever log a crash left unsynced, and
  * gives the point below which the log is known to be whole: the control file's, or a later one
