@@ -76,8 +76,8 @@ typedef struct {
     tide_lsn received_lsn; /* Durable in the standby's own log. */
     tide_lsn replayed_lsn;
     tide_lsn restart_lsn; /* Where replay would start after a crash. */
-    /* From replayed_lsn to the furthest log seen in the folder, and how long ago replay was last
-     * level with that. Both are 0 for a standby that has caught up. */
+    /* From replayed_lsn to the furthest log seen in the folder, and how long the oldest of that has
+     * waited. Both are 0 for a standby that has caught up. */
     uint64_t lag_bytes;
     uint64_t lag_ms;
     uint32_t timeline;
