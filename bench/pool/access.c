@@ -142,7 +142,8 @@ static uint32_t reserve_frames(const struct access_run *run, uint32_t *reserved)
 
 static void run_side(const struct access_run *run, size_t index)
 {
-    uint32_t reserved[MAX_SIZES], cycled_count = reserve_frames(run, reserved), next_cycled = 0;
+    uint32_t reserved[MAX_SIZES] = {0};
+    uint32_t cycled_count = reserve_frames(run, reserved), next_cycled = 0;
     struct side *side = NULL;
     bool is_filled = false;
     for (const struct access_case *item = run->cases; item < run->cases + run->case_count; item++) {

@@ -25,6 +25,7 @@ static const struct io_case {
 
 struct io_run {
     struct side *sides[MAX_SIDES];
+    size_t side_count;
     uint32_t blocks;
     uint32_t *updates; /* The model: how often each block was updated since it was written. */
     uint64_t rng;
@@ -44,7 +45,7 @@ static void visit_all(struct io_run *run, const char *name, enum visit visit, do
         expected += first_word(block) + run->updates[block];
     }
 
-    for (size_t index = 0; index < SIDE_COUNT; index++) {
+    for (size_t index = 0; index < run->side_count; index++) {
         struct side *side = run->sides[index];
         double ns =
             checked_ns(side->subject, name, side->visit(side, pages, count, visit), expected);
@@ -59,7 +60,7 @@ static void visit_all(struct io_run *run, const char *name, enum visit visit, do
 static void start_run(struct io_run *run, tide_pool_options pool)
 {
     run->updates = allocate(run->blocks, sizeof *run->updates);
-    for (size_t index = 0; index < SIDE_COUNT; index++) {
+    for (size_t index = 0; index < run->side_count; index++) {
         struct side *side = run->sides[index] = side_open(index, pool);
         side->create(side, 0, TIDE_FORK_MAIN, run->blocks);
     }
@@ -71,9 +72,10 @@ static void start_run(struct io_run *run, tide_pool_options pool)
 static void time_case(struct io_run *run, const char *name, enum visit visit, struct cell **cells)
 {
     for (unsigned round = 0; round <= bench_runs(3); round++) {
-        double us[MAX_SIDES];
+        double us[MAX_SIDES] = {0};
         visit_all(run, name, visit, us);
-        for (size_t index = 0; round > 0 && index < SIDE_COUNT; index++) /* The first warms up. */
+        for (size_t index = 0; round > 0 && index < run->side_count;
+             index++) /* The first warms up. */
             cell_add(cells[index], us[index]);
     }
 }
@@ -86,7 +88,8 @@ static void run_pool(uint64_t pool_bytes, const char *suffix)
                   format_size(pool_bytes));
     tide_pool_options pool = pool_options_for(pool_bytes);
     pool.direct_io = is_direct;
-    struct io_run run = {.blocks = (uint32_t)(bytes / PAGE_BYTES), .rng = bench.seed};
+    struct io_run run = {
+        .side_count = SIDE_COUNT, .blocks = (uint32_t)(bytes / PAGE_BYTES), .rng = bench.seed};
     const char *shortage = bench_shortage(SIDE_COUNT * tide_pool_memory_needed(&pool) + bytes / 256,
                                           SIDE_COUNT * (bytes + 128 * MIB));
 
@@ -102,8 +105,8 @@ static void run_pool(uint64_t pool_bytes, const char *suffix)
             continue;
         if (!shortage && !run.updates)
             start_run(&run, pool);
-        struct cell *cells[MAX_SIDES];
-        for (size_t index = 0; index < SIDE_COUNT; index++) {
+        struct cell *cells[MAX_SIDES] = {0};
+        for (size_t index = 0; index < run.side_count; index++) {
             cells[index] = bench_cell(table, name, side_subject(index));
             cell_parameter(cells[index], "pool_bytes", (double)pool_bytes);
             cell_parameter(cells[index], "relation_bytes", (double)bytes);
@@ -113,7 +116,7 @@ static void run_pool(uint64_t pool_bytes, const char *suffix)
         if (!shortage)
             time_case(&run, name, item->visit, cells);
     }
-    for (size_t index = 0; run.updates && index < SIDE_COUNT; index++)
+    for (size_t index = 0; run.updates && index < run.side_count; index++)
         run.sides[index]->close(run.sides[index]);
     free(run.updates);
 }

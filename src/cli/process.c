@@ -141,11 +141,11 @@ static void hire_janitor(void)
     close(ends[0]);
     lifeline = ends[1];
     atexit(wait_for_janitor);
-    for (size_t i = 0; i < LENGTH_OF(ending_signals); i++) {
-        struct sigaction old;
+    struct sigaction action = {.sa_handler = end_by_signal}, old;
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < LENGTH_OF(ending_signals); i++)
         if (sigaction(ending_signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-            signal(ending_signals[i], end_by_signal);
-    }
+            sigaction(ending_signals[i], &action, NULL);
 }
 
 const char *scratch_parent(void)

@@ -221,6 +221,7 @@ void progress_share(const char *what, uint64_t done, uint64_t total)
 
 void progress_clear(void)
 {
+    static const char erase_line[] = "\r\033[K";
     if (atomic_exchange(&is_progress_shown, false))
-        fputs("\r\033[K", stderr);
+        (void)!write(STDERR_FILENO, erase_line, sizeof erase_line - 1);
 }

@@ -76,7 +76,7 @@ uint64_t now_ns(void);
 void progress(const char *format, ...) PRINTF_LIKE(1);
 /* "<what>: 42%". Cheap enough to call often, from any thread. */
 void progress_share(const char *what, uint64_t done, uint64_t total);
-/* Call this before printing results. */
+/* Call this before printing results. Safe in a signal handler. */
 void progress_clear(void);
 
 #endif

@@ -14,7 +14,7 @@ static uint32_t next_use(const uint32_t *blocks, uint32_t position, uint32_t blo
 /* Either policy, by searching the frames at every step. */
 static uint64_t model_misses(const uint32_t *blocks, uint32_t frames, bool is_optimal)
 {
-    uint32_t held[MAX_FRAMES], usage[MAX_FRAMES], used = 0, hand = 0;
+    uint32_t held[MAX_FRAMES], usage[MAX_FRAMES] = {0}, used = 0, hand = 0;
     uint64_t misses = 0;
     for (uint32_t i = 0; i < LENGTH; i++) {
         uint32_t frame = 0;
@@ -33,8 +33,9 @@ static uint64_t model_misses(const uint32_t *blocks, uint32_t frames, bool is_op
                 if (next_use(blocks, i, held[other]) > next_use(blocks, i, held[frame]))
                     frame = other;
         } else {
-            while (usage[frame = hand++ % frames] > 0)
+            for (frame = hand; usage[frame] > 0; frame = frame + 1 < frames ? frame + 1 : 0)
                 usage[frame]--;
+            hand = frame + 1 < frames ? frame + 1 : 0;
         }
         held[frame] = blocks[i];
         usage[frame] = 1;
