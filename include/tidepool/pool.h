@@ -276,16 +276,17 @@ typedef struct {
     uint32_t block;
     /* The rest is the pool's. */
     uint32_t latch_;
+    uint64_t hold_;
     void *frame_;
     void *fork_;
     tide_pool *pool_;
-    uintptr_t spare_[3];
+    uintptr_t spare_[2];
 } tide_buf;
 
 /* Latches a block, reading it if absent. out->page is valid until tide_buf_release(), and NULL on
  * failure: -ERANGE (past the end), -ESTALE (dropped), -ENOBUFS (every frame is pinned), -EBADMSG
  * (the format rejects it), -EROFS (an exclusive mode in a read-only pool), -EOVERFLOW (the page
- * already has 4,095 such holders), or an I/O error. */
+ * already has 2,047 pins, or 2,048 shared latches), or an I/O error. */
 int tide_buf_get(tide_rel *rel, tide_fork fork, uint32_t block, tide_latch latch, tide_buf *out);
 
 /* Gets several blocks, overlapping their cache misses and their reads, and latching them in the

@@ -10,6 +10,7 @@
 
 /* Sleeps if the 32 bits at `word` still equal `expected`. May return for no reason. */
 void tp_futex_wait(const void *word, uint32_t expected);
+void tp_futex_wait_for(const void *word, uint32_t expected, uint64_t timeout_ns);
 void tp_futex_wake(const void *word, int threads);
 
 static inline void cpu_relax(void)

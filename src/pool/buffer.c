@@ -49,7 +49,7 @@ int tp_get_patiently(tide_rel *rel, tide_fork fork_number, uint32_t block, tide_
             return result;
         result = tp_load(fork, block, mode_of(latch)->hold, latch & TIDE_LATCH_OVERWRITE, &index);
         if (result == 0)
-            hand_out(pool, fork, block, latch, index, out);
+            hand_out(pool, fork, block, latch, index, mode_of(latch)->hold, out);
         if (result != LOOK_AGAIN)
             return result;
     }
@@ -71,18 +71,18 @@ int tide_buf_get(tide_rel *rel, tide_fork fork, uint32_t block, tide_latch latch
     return try_count_hit(&rel->pool->hits) ? 0 : tp_count_hits(&rel->pool->hits, 1);
 }
 
-static NEVER_INLINE void release_slowly(tide_buf *buf, uint64_t state)
+static NEVER_INLINE void finish_release(const tide_buf *buf, uint64_t flags)
 {
-    if (state & SLEEPERS)
+    if (flags & SLEEPERS)
         tp_frame_wake(buf->frame_);
-    if (!(state & (LIVE | HOLDERS)))
-        tp_free_detached(buf->pool_, buf->frame_);
+    if (!(flags & LIVE))
+        tp_free_if_detached(buf->pool_, buf->frame_);
 }
 
-static NEVER_INLINE void release_unfilled(tide_buf *buf)
+static NEVER_INLINE void release_unfilled(const tide_buf *buf)
 {
     tp_withdraw_unfilled(buf->pool_, buf->frame_);
-    release_slowly(buf, frame_add(buf->frame_, mode_of(buf->latch_)->release));
+    finish_release(buf, frame_let_go(buf->frame_, buf->hold_));
 }
 
 void tide_buf_release(tide_buf *buf)
@@ -90,15 +90,13 @@ void tide_buf_release(tide_buf *buf)
     if (UNLIKELY(!buf->page))
         return;
     buf->page = NULL;
-    struct frame *frame = buf->frame_;
-    if (UNLIKELY((buf->latch_ & TIDE_LATCH_EXCLUSIVE) && (frame_state(frame) & UNFILLED))) {
+    if (UNLIKELY(frame_state(buf->frame_) & UNFILLED)) {
         release_unfilled(buf);
         return;
     }
-    uint64_t change = mode_of(buf->latch_)->release;
-    uint64_t state = atomic_fetch_add(&frame->state, change) + change;
-    if (UNLIKELY((state & (LIVE | SLEEPERS)) != LIVE))
-        release_slowly(buf, state);
+    uint64_t flags = frame_let_go(buf->frame_, buf->hold_);
+    if (UNLIKELY((flags & (LIVE | SLEEPERS)) != LIVE))
+        finish_release(buf, flags);
 }
 
 void tide_buf_mark_dirty(tide_buf *buf)

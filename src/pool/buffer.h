@@ -11,11 +11,12 @@ static ALWAYS_INLINE bool is_allowed(const tide_rel *rel, tide_fork fork, tide_l
 }
 
 static ALWAYS_INLINE void hand_out(tide_pool *pool, struct fork *fork, uint32_t block,
-                                   tide_latch latch, uint32_t index, tide_buf *out)
+                                   tide_latch latch, uint32_t index, uint64_t hold, tide_buf *out)
 {
     out->page = frame_page(pool, index);
     out->block = block;
     out->latch_ = latch & LATCH_MODE;
+    out->hold_ = hold;
     out->frame_ = &pool->frames[index];
     out->fork_ = fork;
     out->pool_ = pool;
@@ -50,10 +51,12 @@ static ALWAYS_INLINE bool try_hit(tide_rel *rel, tide_fork fork, uint32_t block,
     tide_pool *pool = rel->pool;
     struct frame *frame = &pool->frames[index];
     uint64_t state = frame_state(frame);
-    if (UNLIKELY(frame_tag(frame) != make_tag(rel->first_fork_id + fork, block) ||
-                 !try_take(frame, state, mode_of(latch), 0)))
+    if (UNLIKELY(frame_tag(frame) != make_tag(rel->first_fork_id + fork, block)))
         return false;
-    hand_out(pool, &rel->forks[fork], block, latch, index, out);
+    uint64_t hold = try_take(frame, state, mode_of(latch), 0);
+    if (UNLIKELY(!hold))
+        return false;
+    hand_out(pool, &rel->forks[fork], block, latch, index, hold, out);
     return true;
 }
 

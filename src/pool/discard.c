@@ -41,10 +41,9 @@ static void discard_frames(struct search *search, const uint32_t *indexes, size_
     /* Each detach has an atomic instruction, behind which its cache misses would come one by one.
      */
     for (size_t i = 0; i < count; i++) {
-        if (search->has_scanned)
-            tag_table_prefetch(&pool->table, frame_tag(&pool->frames[indexes[i]]));
-        else
-            __builtin_prefetch((const void *)&pool->owners[indexes[i]]);
+        tag_table_prefetch_removal(&pool->table, frame_tag(&pool->frames[indexes[i]]));
+        __builtin_prefetch((const void *)&pool->owners[indexes[i]]);
+        __builtin_prefetch(&pool->free.taken[indexes[i] / 64]);
     }
     for (size_t i = 0; i < count; i++)
         discard_frame(CONTAINER_OF(search, struct discard, search), indexes[i]);

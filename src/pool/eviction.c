@@ -129,6 +129,11 @@ static bool consider_head(tide_pool *pool, struct frame_queue *queue, struct swe
             return true;
         }
     }
+    if (!(state & (LIVE | HOLDERS))) { /* Detached, and its last holder did not notice. */
+        sweep->outcome = EVICTED;
+        sweep->index = pop(pool, queue);
+        return true;
+    }
     if (state & IN_IO) {
         sweep->outcome = MUST_WAIT;
         sweep->index = index;

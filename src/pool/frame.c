@@ -9,6 +9,10 @@
 #define WAKE_COUNTERS 1024
 /* Most latches are held for less time than it takes to sleep and be woken. */
 #define LATCH_SPINS 64
+/* A holder that lets go with a plain store may just miss our flag. Then its store shows within
+ * these further spins; the timeout is for a processor that holds a store back longer still. */
+#define SPINS_AFTER_FLAG 24
+#define BACKSTOP_NS      10000000
 
 static _Atomic uint32_t wake_counters[WAKE_COUNTERS];
 
@@ -17,22 +21,28 @@ static _Atomic uint32_t *wake_counter(const struct frame *frame)
     return &wake_counters[(uintptr_t)frame / sizeof *frame % WAKE_COUNTERS];
 }
 
+static bool changes_soon(const struct frame *frame, uint64_t seen, uint64_t watched, int spins)
+{
+    for (; spins > 0 && !((frame_state(frame) ^ seen) & watched); spins--)
+        cpu_relax();
+    return spins > 0;
+}
+
 void tp_frame_await(struct frame *frame, uint64_t seen, uint64_t watched)
 {
     _Atomic uint32_t *counter = wake_counter(frame);
     watched |= LIVE | VERSIONS;
-    for (int spins = 0;;) {
+    if (changes_soon(frame, seen, watched, LATCH_SPINS))
+        return;
+    for (;;) {
         /* Read first: tp_frame_wake() clears SLEEPERS before it counts. */
         uint32_t wake_ups = atomic_load(counter);
-        uint64_t state = atomic_load(&frame->state);
-        if ((state ^ seen) & watched)
+        atomic_fetch_or(&frame->state, SLEEPERS);
+        if (changes_soon(frame, seen, watched, SPINS_AFTER_FLAG))
             return;
-        if (spins < LATCH_SPINS) {
-            spins++;
-            cpu_relax();
-        } else if (frame_swap(frame, state, state | SLEEPERS)) {
-            tp_futex_wait(counter, wake_ups);
-        }
+        tp_futex_wait_for(counter, wake_ups, BACKSTOP_NS);
+        if (changes_soon(frame, seen, watched, 1))
+            return;
     }
 }
 

@@ -12,34 +12,47 @@
 
 #define STATE_BIT(n) ((uint64_t)1 << (n))
 
-/* Each holder counts in exactly one of these three. */
-#define ONE_SHARER STATE_BIT(0)
-#define SHARERS    (STATE_BIT(12) - ONE_SHARER)
-#define ONE_PIN    STATE_BIT(12)
-#define PINS       (STATE_BIT(24) - ONE_PIN)
-#define EXCLUSIVE  STATE_BIT(24)
-#define HOLDERS    (SHARERS | PINS | EXCLUSIVE)
+#define ONE_SHARER STATE_BIT(0) /* Those after the first. */
+#define SHARERS    (STATE_BIT(11) - ONE_SHARER)
+#define ONE_PIN    STATE_BIT(11) /* Holders with no latch. */
+#define PINS       (STATE_BIT(22) - ONE_PIN)
 
-#define LIVE           STATE_BIT(25) /* It is in the tag table. Changes only under pool->lock. */
-#define UNFILLED       STATE_BIT(26) /* The bytes are not the block's yet, so no one may pin it. */
-#define IN_IO          STATE_BIT(27) /* Being read or written, so it cannot leave the table. */
-#define COPYING        STATE_BIT(28) /* A write is taking its copy: keeps out exclusive latches. */
-#define DIRTY          STATE_BIT(29)
-#define SLEEPERS       STATE_BIT(30) /* Whoever changes the state must call tp_frame_wake(). */
-#define AWAITS_CLEANUP STATE_BIT(31) /* A pin's holder waits for the other pins to go. */
+#define LIVE           STATE_BIT(22) /* It is in the tag table. Changes only under pool->lock. */
+#define UNFILLED       STATE_BIT(23) /* The bytes are not the block's yet, so no one may pin it. */
+#define IN_IO          STATE_BIT(24) /* Being read or written, so it cannot leave the table. */
+#define COPYING        STATE_BIT(25) /* A write is taking its copy: keeps out exclusive latches. */
+#define DIRTY          STATE_BIT(26)
+#define SLEEPERS       STATE_BIT(27) /* Whoever changes the state must call tp_frame_wake(). */
+#define AWAITS_CLEANUP STATE_BIT(28) /* A pin's holder waits for the other pins to go. */
 
 /* Recent uses, up to 3. */
-#define ONE_USE STATE_BIT(32)
-#define USES    (STATE_BIT(34) - ONE_USE)
+#define ONE_USE STATE_BIT(29)
+#define USES    (STATE_BIT(31) - ONE_USE)
 
-/* Rises when an exclusive latch ends and when the page leaves. So if a compare-and-swap of a live
- * state succeeds, a tag that was read after that state is still the frame's. */
-#define ONE_VERSION STATE_BIT(34)
-#define VERSIONS    (-ONE_VERSION)
+/* At most one of these is set, and while it is, its holder alone changes the byte that they are in.
+ * So it can let go with a plain store, and an uncontended latch costs one atomic instruction. */
+#define FIRST_SHARER STATE_BIT(32)
+#define EXCLUSIVE    STATE_BIT(33)
+#define BYTE_HOLDERS (FIRST_SHARER | EXCLUSIVE)
+
+/* Each holder counts in exactly one of these. */
+#define HOLDERS (SHARERS | PINS | BYTE_HOLDERS)
+
+/* The version rises with each exclusive latch, and when the page leaves. So if a compare-and-swap
+ * of a live state succeeds, a tag that was read after that state is still the frame's. */
+#define LATCH_VERSION  STATE_BIT(34)
+#define DETACH_VERSION STATE_BIT(40) /* Clear of the holder's byte. */
+#define VERSIONS       (-LATCH_VERSION)
 
 struct frame {
-    _Atomic uint64_t state;
-    _Atomic uint64_t tag; /* Written under pool->lock, before the release store that sets LIVE. */
+    union {
+        _Atomic uint64_t state;
+        struct {
+            _Atomic uint32_t low_half;
+            _Atomic uint8_t holder_byte;
+        };
+    };
+    _Atomic uint64_t tag; /* Written under pool->lock, before the change that sets LIVE. */
 };
 
 static inline uint64_t make_tag(uint32_t fork_id, uint32_t block)
@@ -94,13 +107,27 @@ void tp_frame_await(struct frame *frame, uint64_t seen, uint64_t watched);
 
 void tp_frame_wake(struct frame *frame);
 
-/* Adds `change`, which may wrap, to the state; wakes the sleepers; returns the new state. */
-static inline uint64_t frame_add(struct frame *frame, uint64_t change)
+/* Adds `change`, which may wrap, to the state, and wakes the sleepers. */
+static inline void frame_add(struct frame *frame, uint64_t change)
 {
-    uint64_t state = atomic_fetch_add(&frame->state, change) + change;
-    if (UNLIKELY(state & SLEEPERS))
+    if (UNLIKELY(atomic_fetch_add(&frame->state, change) & SLEEPERS))
         tp_frame_wake(frame);
-    return state;
+}
+
+/* Gives up a hold, and returns the flags. After a plain store those may be a moment old, and miss
+ * a sleeper or a detach: tp_frame_await() and eviction make up for that. */
+static inline uint64_t frame_let_go(struct frame *frame, uint64_t hold)
+{
+#ifndef __SANITIZE_THREAD__ /* It cannot tell that the byte is part of the word. */
+    if (LIKELY(hold & BYTE_HOLDERS)) {
+        uint8_t byte = atomic_load_explicit(&frame->holder_byte, memory_order_relaxed);
+        atomic_store_explicit(&frame->holder_byte, (uint8_t)(byte - (hold >> 32)),
+                              memory_order_release);
+        atomic_signal_fence(memory_order_seq_cst);
+        return atomic_load_explicit(&frame->low_half, memory_order_relaxed);
+    }
+#endif
+    return atomic_fetch_sub(&frame->state, hold);
 }
 
 #endif

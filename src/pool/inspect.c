@@ -32,7 +32,7 @@ static bool describe_frame(tide_pool *pool, uint32_t index, tide_resident_page *
     uint64_t state = frame_state(frame), tag = frame_tag(frame);
     if (state & LIVE) {
         uint64_t holders = (state & SHARERS) / ONE_SHARER + (state & PINS) / ONE_PIN +
-                           (state & EXCLUSIVE) / EXCLUSIVE;
+                           ((state & BYTE_HOLDERS) != 0);
         *out = (tide_resident_page){page_id(&fork_of_tag(pool, tag)->files, tag_block(tag)), index,
                                     (uint32_t)holders, state & DIRTY};
     }

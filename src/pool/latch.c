@@ -31,23 +31,29 @@ static int keep_only_pin(tide_buf *buf)
         uint64_t state = frame_state(frame);
         if ((state & PINS) == PINS)
             return -EOVERFLOW;
-        if (!frame_swap(frame, state, state + mode_of(buf->latch_)->release + ONE_PIN))
+        if (!frame_swap(frame, state, state - buf->hold_ + ONE_PIN))
             continue;
         if (state & SLEEPERS)
             tp_frame_wake(frame);
         buf->latch_ = TIDE_LATCH_PIN;
+        buf->hold_ = ONE_PIN;
     }
     return 0;
 }
 
-static int latch_pinned(struct frame *frame, tide_latch latch)
+static int latch_pinned(tide_buf *buf, tide_latch latch)
 {
+    struct frame *frame = buf->frame_;
     bool is_cleanup_waiter = false;
     int error = 0;
     while (!error) {
         uint64_t state = frame_state(frame);
-        if (try_take(frame, state, mode_of(latch), ONE_PIN))
+        uint64_t hold = try_take(frame, state, mode_of(latch), ONE_PIN);
+        if (hold) {
+            buf->latch_ = latch & LATCH_MODE;
+            buf->hold_ = hold;
             break;
+        }
         if (!(state & LIVE)) {
             error = -ESTALE;
         } else if (latch == TIDE_LATCH_CLEANUP && !is_cleanup_waiter) {
@@ -77,10 +83,8 @@ int tide_buf_relatch(tide_buf *buf, tide_latch latch)
     if (!(error = keep_only_pin(buf))) {
         if ((latch & TIDE_LATCH_EXCLUSIVE) && tide_pool_is_read_only(buf->pool_))
             return tp_storage_check_writable(&buf->pool_->storage);
-        error = latch_pinned(buf->frame_, latch);
+        error = latch_pinned(buf, latch);
     }
-    if (error) /* The relation may be gone, so its file has no name. */
-        return tide_fail(error, "block %u %s", buf->block, tp_latch_problem(error));
-    buf->latch_ = latch & LATCH_MODE;
-    return 0;
+    /* The relation may be gone, so its file has no name. */
+    return error ? tide_fail(error, "block %u %s", buf->block, tp_latch_problem(error)) : 0;
 }

@@ -9,16 +9,17 @@
 #define LATCH_MODE 3U
 
 static const struct mode {
-    uint64_t hold;     /* Added to the state to take it. */
-    uint64_t field;    /* Where that counts. */
+    uint64_t hold;     /* How a holder counts in the state. */
+    uint64_t further;  /* How one counts if another is there already. */
+    uint64_t full;     /* All of these are set when no more can be counted. */
     uint64_t blockers; /* It cannot be taken while any of these is set. */
-    uint64_t release;  /* Added to give it up. */
+    uint64_t version;  /* What taking it adds to the version. */
 } modes[] = {
-    [TIDE_LATCH_PIN] = {ONE_PIN, PINS, UNFILLED, -ONE_PIN},
-    [TIDE_LATCH_SHARED] = {ONE_SHARER, SHARERS, EXCLUSIVE, -ONE_SHARER},
-    [TIDE_LATCH_EXCLUSIVE] = {EXCLUSIVE, EXCLUSIVE, EXCLUSIVE | SHARERS | COPYING,
-                              ONE_VERSION - EXCLUSIVE},
-    [TIDE_LATCH_CLEANUP] = {EXCLUSIVE, EXCLUSIVE, HOLDERS | COPYING, ONE_VERSION - EXCLUSIVE},
+    [TIDE_LATCH_PIN] = {ONE_PIN, ONE_PIN, PINS, UNFILLED, 0},
+    [TIDE_LATCH_SHARED] = {FIRST_SHARER, ONE_SHARER, SHARERS, EXCLUSIVE, 0},
+    [TIDE_LATCH_EXCLUSIVE] = {EXCLUSIVE, 0, EXCLUSIVE, BYTE_HOLDERS | SHARERS | COPYING,
+                              LATCH_VERSION},
+    [TIDE_LATCH_CLEANUP] = {EXCLUSIVE, 0, EXCLUSIVE, HOLDERS | COPYING, LATCH_VERSION},
 };
 
 static ALWAYS_INLINE const struct mode *mode_of(tide_latch latch)
@@ -28,19 +29,21 @@ static ALWAYS_INLINE const struct mode *mode_of(tide_latch latch)
 
 static ALWAYS_INLINE bool can_take(uint64_t state, const struct mode *mode)
 {
-    return (state & (LIVE | mode->blockers)) == LIVE && ((state + mode->hold) & mode->field);
+    return (state & (LIVE | mode->blockers)) == LIVE && (~state & mode->full);
 }
 
-/* `own_pin` is ONE_PIN if the caller gives up a pin for the latch, and otherwise 0. */
-static ALWAYS_INLINE bool try_take(struct frame *frame, uint64_t state, const struct mode *mode,
-                                   uint64_t own_pin)
+/* Returns the hold that it took, or 0. `own_pin` is ONE_PIN if the caller gives up a pin for the
+ * latch, and otherwise 0. */
+static ALWAYS_INLINE uint64_t try_take(struct frame *frame, uint64_t state, const struct mode *mode,
+                                       uint64_t own_pin)
 {
-    uint64_t use = (state & USES) != USES ? ONE_USE : 0;
+    uint64_t hold = state & mode->hold ? mode->further : mode->hold;
+    uint64_t use = ~state & USES ? ONE_USE : 0;
     if (!can_take(state - own_pin, mode) ||
-        !frame_swap(frame, state, state - own_pin + mode->hold + use))
-        return false;
+        !frame_swap(frame, state, state - own_pin + hold + mode->version + use))
+        return 0;
     page_fence(memory_order_release); /* Pairs with tide_peek_is_valid(). */
-    return true;
+    return hold;
 }
 
 /* After try_take() failed on a live page: waits if that is called for, or says why to give up. */

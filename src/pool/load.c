@@ -123,10 +123,14 @@ void tp_withdraw_unfilled(tide_pool *pool, struct frame *frame)
     lock_release(&pool->lock);
 }
 
-void tp_free_detached(tide_pool *pool, struct frame *frame)
+void tp_free_if_detached(tide_pool *pool, struct frame *frame)
 {
+    uint32_t index = (uint32_t)(frame - pool->frames);
+    if (is_inherited(pool))
+        return;
     lock_acquire(&pool->lock);
-    free_frames_give(&pool->free, (uint32_t)(frame - pool->frames));
+    if (!(frame_state(frame) & (LIVE | HOLDERS)) && !free_frames_has(&pool->free, index))
+        free_frames_give(&pool->free, index);
     lock_release(&pool->lock);
 }
 
@@ -162,7 +166,7 @@ static int finish(tide_pool *pool, const struct load *load, size_t i, uint64_t h
     frame_add(frame, -IN_IO);
     tp_withdraw_unfilled(pool, frame);
     frame_add(frame, -EXCLUSIVE);
-    tp_free_detached(pool, frame);
+    tp_free_if_detached(pool, frame);
     return error;
 }
 

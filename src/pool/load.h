@@ -23,7 +23,7 @@ size_t tp_preload(struct fork *fork, const uint32_t *blocks, size_t count, bool 
 /* Takes a page whose bytes never became valid out of the pool. Its holder still releases it. */
 void tp_withdraw_unfilled(tide_pool *pool, struct frame *frame);
 
-/* The last holder of a detached frame calls this. */
-void tp_free_detached(tide_pool *pool, struct frame *frame);
+/* Frees the frame if it is detached and its last holder has gone. */
+void tp_free_if_detached(tide_pool *pool, struct frame *frame);
 
 #endif

@@ -1,7 +1,7 @@
 /* Optimistic reads: a frame's version serves as a sequence lock. */
 #include "pool/buffer.h"
 
-#define PEEK_BITS (VERSIONS | LIVE | EXCLUSIVE)
+#define PEEK_BITS (VERSIONS | LIVE)
 
 static ALWAYS_INLINE bool try_peek(const tide_pool *pool, uint64_t tag, uint32_t index,
                                    tide_peek *out)

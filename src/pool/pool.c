@@ -162,13 +162,9 @@ static int check_nothing_held(tide_pool *pool)
     int error = check_process(pool);
     if (error)
         return error;
-    lock_acquire(&pool->lock);
-    uint32_t held = pool->free.taken_count - pool->resident;
-    for (uint32_t index = 0; index < pool->free.high_water; index++) {
-        uint64_t state = frame_state(&pool->frames[index]);
-        held += (state & LIVE) && (state & HOLDERS);
-    }
-    lock_release(&pool->lock);
+    uint32_t held = 0;
+    for (uint32_t index = 0, end = frames_ever_used(pool); index < end; index++)
+        held += (frame_state(&pool->frames[index]) & HOLDERS) != 0;
     if (!held)
         return 0;
     return tide_fail(-EBUSY, "cannot close the pool on %s: %u %s still held",

@@ -64,7 +64,7 @@ static ALWAYS_INLINE bool try_detach_page(tide_pool *pool, struct fork *fork, ui
                                           uint64_t seen)
 {
     struct frame *frame = &pool->frames[index];
-    if (!frame_swap(frame, seen, (seen & ~(LIVE | UNFILLED | DIRTY | USES)) + ONE_VERSION))
+    if (!frame_swap(frame, seen, (seen & ~(LIVE | UNFILLED | DIRTY | USES)) + DETACH_VERSION))
         return false;
     if (UNLIKELY(seen & SLEEPERS))
         tp_frame_wake(frame);
