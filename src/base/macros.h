@@ -18,6 +18,13 @@ static_assert(sizeof(void *) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* GCC takes a function that only prefetches to have no effect, and removes calls to it. */
+static ALWAYS_INLINE void prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
 /* -1, 0 or 1, for qsort(). */
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 

@@ -24,8 +24,8 @@ static ALWAYS_INLINE void hand_out(tide_pool *pool, struct fork *fork, uint32_t 
 
 static ALWAYS_INLINE void prefetch_frame(const tide_pool *pool, size_t index)
 {
-    __builtin_prefetch(frame_page(pool, index));
-    __builtin_prefetch(&pool->frames[index]);
+    prefetch(frame_page(pool, index));
+    prefetch(&pool->frames[index]);
 }
 
 /* The likely frame of a page. An atomic instruction holds back later loads, so the page's first
@@ -39,7 +39,7 @@ static ALWAYS_INLINE uint32_t locate(const tide_rel *rel, tide_fork fork, uint64
         prefetch_frame(pool, home);
     uint32_t index = tag_table_guess(&pool->table, tag);
     if (LIKELY(index != NO_FRAME))
-        __builtin_prefetch(frame_page(pool, index));
+        prefetch(frame_page(pool, index));
     return index;
 }
 

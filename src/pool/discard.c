@@ -42,8 +42,8 @@ static void discard_frames(struct search *search, const uint32_t *indexes, size_
      */
     for (size_t i = 0; i < count; i++) {
         tag_table_prefetch_removal(&pool->table, frame_tag(&pool->frames[indexes[i]]));
-        __builtin_prefetch((const void *)&pool->owners[indexes[i]]);
-        __builtin_prefetch(&pool->free.taken[indexes[i] / 64]);
+        prefetch((const void *)&pool->owners[indexes[i]]);
+        prefetch(&pool->free.taken[indexes[i] / 64]);
     }
     for (size_t i = 0; i < count; i++)
         discard_frame(CONTAINER_OF(search, struct discard, search), indexes[i]);

@@ -226,7 +226,7 @@ int tide_rel_drop(tide_rel *const *rels, size_t count)
     return error ? error : gate_leave(pool, drop_relations(pool, rels, count, NULL));
 }
 
-/* It takes the gate for itself, so that no relation is made or dropped meanwhile. */
+/* It takes the gate and the catalog for itself, so that no relation comes or goes meanwhile. */
 int tide_database_drop(tide_pool *pool, uint32_t tablespace, uint32_t database)
 {
     int error = check_process(pool);
@@ -236,11 +236,13 @@ int tide_database_drop(tide_pool *pool, uint32_t tablespace, uint32_t database)
     tide_rel **rels = NULL;
     size_t count = 0;
     pthread_rwlock_wrlock(&pool->gate);
-    pthread_mutex_lock(&pool->catalog_lock);
+    for (size_t i = 0; i < CATALOG_LOCKS; i++)
+        lock_acquire(&pool->catalog_locks[i]);
     if (!(error = tp_storage_check_writable(&pool->storage)) &&
         !(error = tp_relations_of_database(pool, id, &rels, &count)))
         error = drop_relations(pool, rels, count, &id);
-    pthread_mutex_unlock(&pool->catalog_lock);
+    for (size_t i = 0; i < CATALOG_LOCKS; i++)
+        lock_release(&pool->catalog_locks[i]);
     for (size_t i = 0; i < count; i++)
         tide_rel_close(rels[i]);
     free(rels);

@@ -23,8 +23,8 @@ static uint32_t pop(tide_pool *pool, struct frame_queue *queue)
     queue->head = links[index] - 1;
     links[index] = 0;
     if (--queue->count) {
-        __builtin_prefetch(&links[queue->head]);
-        __builtin_prefetch(&pool->frames[queue->head]);
+        prefetch(&links[queue->head]);
+        prefetch(&pool->frames[queue->head]);
     }
     return index;
 }
@@ -54,7 +54,7 @@ static struct ghost ghost_of(const tide_pool *pool, uint64_t tag)
 
 void tp_eviction_prefetch(const tide_pool *pool, uint64_t tag)
 {
-    __builtin_prefetch(ghost_of(pool, tag).slot);
+    prefetch(ghost_of(pool, tag).slot);
 }
 
 void tp_eviction_admit(tide_pool *pool, uint32_t index, uint64_t tag)

@@ -105,7 +105,6 @@ static void free_pool(tide_pool *pool)
     tp_unmap(pool->metadata, pool->metadata_bytes);
     pthread_mutex_destroy(&pool->checkpoint_lock);
     pthread_rwlock_destroy(&pool->gate);
-    pthread_mutex_destroy(&pool->catalog_lock);
     free(pool->relations);
     free(pool);
 }
@@ -139,7 +138,6 @@ int tide_pool_open(const char *dir, const tide_pool_options *given, tide_pool **
         .relation_end = 1, /* So that no fork has the id 0. */
         .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
         .gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-        .catalog_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     if ((error = tide_pool_set_drop_divisor(pool, options.drop_divisor)) ||
         (error = tide_pool_set_drop_path(pool, options.drop_path)) || (error = map_memory(pool)) ||

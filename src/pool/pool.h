@@ -1,6 +1,6 @@
 /* The pool's own view of itself.
  *
- * Locks are taken in this order: checkpoint_lock, gate, catalog_lock, relations' locks by id, and
+ * Locks are taken in this order: checkpoint_lock, gate, catalog_locks, relations' locks by id, and
  * last either pool->lock or the storage's locks. No thread waits for a latch with any but the
  * first, and none does I/O with pool->lock. */
 #ifndef TIDEPOOL_POOL_POOL_H
@@ -16,7 +16,8 @@
 #include "pool/tag_table.h"
 #include "storage/storage.h"
 
-#define READ_STREAMS 256
+#define READ_STREAMS  256
+#define CATALOG_LOCKS 64
 
 /* A run of misses on consecutive blocks, filed under the tag that would continue it. */
 struct read_stream {
@@ -65,7 +66,8 @@ struct tide_pool {
     /* Shared by each create, extend, truncate and drop, from before its hook until its files are
      * right. A checkpoint takes it exclusively to wait those out. */
     pthread_rwlock_t gate;
-    pthread_mutex_t catalog_lock; /* Held to add to the relation table. */
+    /* Held to bring a relation into the table, chosen by its id. */
+    struct lock catalog_locks[CATALOG_LOCKS];
     struct relation_table relation_table;
 
     struct storage storage;

@@ -150,7 +150,7 @@ static int add_relation(tide_pool *pool, tide_relid id, enum intent intent, tide
     return 0;
 }
 
-/* The caller holds catalog_lock. */
+/* The caller holds the id's catalog lock. */
 static int find_or_add(tide_pool *pool, tide_relid id, enum intent intent, tide_fork fork,
                        tide_rel **out)
 {
@@ -189,9 +189,10 @@ static int open_relation(tide_pool *pool, tide_relid id, enum intent intent, tid
 
     if (intent != MUST_EXIST && (error = tp_gate_enter(pool)))
         return error;
-    pthread_mutex_lock(&pool->catalog_lock);
+    struct lock *catalog_lock = &pool->catalog_locks[id.number % CATALOG_LOCKS];
+    lock_acquire(catalog_lock);
     error = find_or_add(pool, id, intent, fork, out);
-    pthread_mutex_unlock(&pool->catalog_lock);
+    lock_release(catalog_lock);
     return intent == MUST_EXIST ? error : gate_leave(pool, error);
 }
 

@@ -59,7 +59,7 @@ int tp_fork_ensure_file(struct fork *fork);
 void tp_relation_forget(tide_rel *rel);
 
 /* Opens each relation of a database that the pool knows. The caller holds the gate exclusively and
- * catalog_lock, and frees the array. */
+ * every catalog lock, and frees the array. */
 int tp_relations_of_database(tide_pool *pool, struct database_id id, tide_rel ***out,
                              size_t *count);
 

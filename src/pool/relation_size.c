@@ -3,7 +3,11 @@
 
 int tp_fork_know_size(struct fork *fork)
 {
-    return fork->files.is_size_known ? 0 : tp_fork_measure(&fork->rel->pool->storage, &fork->files);
+    struct storage *storage = &fork->rel->pool->storage;
+    /* After a cut that failed, the files are longer than the fork. */
+    if (fork->files.is_size_known || (fork->files.exists && storage->has_failed))
+        return 0;
+    return tp_fork_measure(storage, &fork->files);
 }
 
 int tp_fork_ensure_file(struct fork *fork)

@@ -98,8 +98,10 @@ void tp_relation_table_add(struct relation_table *table, struct relation_entry *
 {
     if (table->retired_count >= RECLAIM_BATCH)
         reclaim(table);
-    if (++table->count > table->buckets)
-        cds_lfht_resize(table->hash, table->buckets *= 4);
+    unsigned long buckets = table->buckets;
+    if (++table->count > buckets &&
+        atomic_compare_exchange_strong(&table->buckets, &buckets, buckets * 4))
+        cds_lfht_resize(table->hash, buckets * 4);
 
     cds_lfht_node_init(&entry->node);
     unsigned long hash = hash_of(entry->id);

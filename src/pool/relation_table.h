@@ -19,7 +19,7 @@ struct relation_entry {
 
 struct relation_table {
     struct cds_lfht *hash;
-    unsigned long buckets; /* Guarded as tp_relation_table_add() is. */
+    _Atomic unsigned long buckets;
     _Atomic size_t count, retired_count;
     struct relation_entry *_Atomic retired;
 };
@@ -32,7 +32,7 @@ void tp_relation_table_destroy(struct relation_table *table);
 /* Returns the entry with one more reference, or NULL. */
 struct relation_entry *tp_relation_table_find(struct relation_table *table, tide_relid id);
 
-/* One thread at a time. It may sleep, to grow the table or to free retired entries. */
+/* Its id must not be there. It may sleep, to grow the table or to free retired entries. */
 void tp_relation_table_add(struct relation_table *table, struct relation_entry *entry);
 
 void tp_relation_table_remove(struct relation_table *table, struct relation_entry *entry);

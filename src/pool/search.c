@@ -121,7 +121,7 @@ static void scan(struct search *search)
         size_t found =
             DISPATCH(tp_scan_owners)(&scan, end, indexes, MIN(left, BATCH) + OWNER_SCAN_STEP - 1);
         for (size_t i = 0; i < found; i++)
-            __builtin_prefetch(&pool->frames[indexes[i]]);
+            prefetch(&pool->frames[indexes[i]]);
         lock_acquire(&pool->lock);
         search->visit(search, indexes, found);
     }

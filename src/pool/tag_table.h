@@ -74,15 +74,15 @@ static inline void slot_write(struct tag_table *table, uint32_t slot, uint32_t e
 
 static inline void tag_table_prefetch(const struct tag_table *table, uint64_t tag)
 {
-    __builtin_prefetch((const void *)&table->slots[first_probe(table, tag).slot]);
+    prefetch((const void *)&table->slots[first_probe(table, tag).slot]);
 }
 
 /* A removal reads the next slot too. */
 static inline void tag_table_prefetch_removal(const struct tag_table *table, uint64_t tag)
 {
     struct probe probe = first_probe(table, tag);
-    __builtin_prefetch((const void *)&table->slots[probe.slot]);
-    __builtin_prefetch((const void *)&table->slots[next_probe(table, probe).slot]);
+    prefetch((const void *)&table->slots[probe.slot]);
+    prefetch((const void *)&table->slots[next_probe(table, probe).slot]);
 }
 
 /* Moves on to an entry that may be the tag's, and returns its frame without touching it. */

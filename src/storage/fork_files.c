@@ -85,7 +85,10 @@ int tp_fork_create(struct storage *storage, struct fork_files *files)
         char folder[PATH_MAX];
         tp_database_path(folder, storage->directory.root, files->rel.tablespace,
                          files->rel.database);
-        if (!(error = tp_directory_make(&storage->io, folder, storage->should_sync)))
+        if ((error = tp_directory_make(&storage->io, folder, storage->should_sync)))
+            tp_sync_note_everything(
+                storage); /* Another thread may have found the folder unsynced. */
+        else
             error = acquire(storage, files, 0, O_CREAT | O_EXCL, &segment);
     }
     if (error)

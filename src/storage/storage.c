@@ -8,7 +8,7 @@
 
 #define MOST_DEFAULT_OPEN_FILES 4096
 
-static uint32_t default_open_files(void)
+uint32_t tp_default_open_files(void)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -31,7 +31,8 @@ int tp_storage_open(struct storage *storage, const char *path, const tide_pool_o
         .sync_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .changed = PTHREAD_COND_INITIALIZER,
-        .max_open_files = options->max_open_files ? options->max_open_files : default_open_files(),
+        .max_open_files =
+            options->max_open_files ? options->max_open_files : tp_default_open_files(),
     };
     TAILQ_INIT(&storage->idle);
     if (options->io && !is_complete(options->io))

@@ -36,6 +36,8 @@ struct storage {
     struct failure failure;
 };
 
+uint32_t tp_default_open_files(void);
+
 int tp_storage_open(struct storage *storage, const char *path, const tide_pool_options *options);
 
 /* Every fork must have been closed. `is_checkpointed` says that a full sync came last. */

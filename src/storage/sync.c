@@ -34,6 +34,13 @@ void tp_sync_note_directory(struct storage *storage, tide_relid rel)
     pthread_mutex_unlock(&storage->lock);
 }
 
+void tp_sync_note_everything(struct storage *storage)
+{
+    pthread_mutex_lock(&storage->lock);
+    storage->must_sync_everything = storage->should_sync;
+    pthread_mutex_unlock(&storage->lock);
+}
+
 /* One that was removed meanwhile needs no sync. A failure to open it is not lasting. */
 static int sync_path(struct storage *storage, const char *path)
 {

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "storage/process_locks.h"
 #include "storage/ring.h"
+#include "storage/storage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -188,6 +189,19 @@ static int system_make_link(void *context, const char *target, const char *path)
     return (int)or_errno(symlink(target, path));
 }
 
+/* Each time the kernel doubles the descriptor table of a process with threads, the open() that
+ * needed it waits milliseconds for a grace period. So grow it once, ahead of the work. */
+static void grow_descriptor_table(void)
+{
+    int file = open("/", O_PATH | O_CLOEXEC);
+    if (file < 0)
+        return;
+    int high = fcntl(file, F_DUPFD_CLOEXEC, tp_default_open_files() + 64);
+    if (high >= 0)
+        close(high);
+    close(file);
+}
+
 int tide_io_open(tide_io_method method, tide_io **out)
 {
     *out = NULL;
@@ -201,6 +215,7 @@ int tide_io_open(tide_io_method method, tide_io **out)
         free(system);
         return tp_fail_errno(refusal, "cannot set up io_uring");
     }
+    grow_descriptor_table();
     system->method = method;
     system->table = (tide_io){
         .context = system,
