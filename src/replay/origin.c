@@ -82,7 +82,24 @@ static int read_postgres(const tide_io *io, const char *dir, struct origin *out)
     return check_checkpoint(out, control.checkpoint_lsn);
 }
 
-/* ---- The log's segments ---- */
+/* ---- A store ---- */
+
+static int read_store(const tide_io *io, const char *dir, struct origin *out)
+{
+    struct store_control control;
+    int result = tp_store_control_read(io, dir, &control);
+    if (result < 0)
+        return result;
+    out->log.start_lsn = control.redo_lsn;
+    out->log.system_id = control.system_id;
+    out->log.segment_bytes = control.segment_bytes;
+    out->durable_lsn = control.durable_lsn;
+    out->has_checksums = out->logs_hints = true;
+    out->label_name = STORE_CONTROL_FILE;
+    return 0;
+}
+
+/* ---- Either ---- */
 
 struct segment_walk {
     const tide_io *io;
@@ -127,9 +144,10 @@ int tp_origin_read(const tide_io *io, const char *dir, struct origin *out)
     if (result < 0)
         return result;
     out->owner = info.owner;
-    if (info.owner != TIDE_OWNER_POSTGRES)
-        return tide_fail(-ENOTSUP, "%s is not a PostgreSQL data directory", dir);
-    result = read_postgres(io, dir, out);
+    if (info.owner == TIDE_OWNER_POOL)
+        return tide_fail(-ENOTSUP, "%s belongs to a plain pool, which has no log to replay", dir);
+    result =
+        info.owner == TIDE_OWNER_STORE ? read_store(io, dir, out) : read_postgres(io, dir, out);
     if (result == 0 && !wal_is_segment_size(out->log.segment_bytes))
         return tide_fail(-EBADMSG, "the control file of %s gives log segments of %u bytes", dir,
                          out->log.segment_bytes);
@@ -139,6 +157,9 @@ int tp_origin_read(const tide_io *io, const char *dir, struct origin *out)
 int tp_origin_settle_log(const tide_io *io, const char *dir, bool should_sync,
                          struct origin *origin)
 {
-    (void)dir;
-    return should_sync ? walk_segments(io, origin, true) : 0;
+    if (origin->owner == TIDE_OWNER_POSTGRES)
+        return should_sync ? walk_segments(io, origin, true) : 0;
+    struct store_control control;
+    return tp_store_control_read(io, dir, &control)
+               ?: tp_store_settle_log(io, dir, &control, should_sync, &origin->durable_lsn);
 }
