@@ -12,7 +12,10 @@
 #define FULLY_TIMED_CHANGES 128
 #define TIMING_STRIDE       127
 
-#define PREFETCH_CHANGES 8
+/* A page with this many changes is fetched whole, rather than a cache miss at a time. */
+#define BUSY_PAGE_CHANGES 8
+
+#define PREFETCH_CHANGES 16
 static_assert(PREFETCH_CHANGES <= BATCH_LOOKAHEAD, "prefetching reads past the last change");
 
 /* One page, while its changes are made. */
@@ -23,6 +26,7 @@ struct page_visit {
     tide_buf buf;
     bool is_dirty;
     int free_bytes;
+    bool is_busy;
 };
 
 static tide_lsn record_lsn(const struct queued_change *queued)
@@ -39,6 +43,8 @@ static int latch_page(struct page_visit *visit, enum page_need need)
         return tp_map_page_get(visit->rel, visit->id.fork, visit->id.block, &visit->buf);
     tide_latch latch = TIDE_LATCH_EXCLUSIVE | (need == NEEDS_NOTHING ? TIDE_LATCH_OVERWRITE : 0);
     int result = tide_buf_get(visit->rel, visit->id.fork, visit->id.block, latch, &visit->buf);
+    if (result == 0 && visit->is_busy)
+        prefetch_lines(visit->buf.page, TIDE_PAGE_BYTES / CACHE_LINE);
     return result == -ERANGE ? -ENODATA : result;
 }
 
@@ -142,10 +148,7 @@ static int visit_page(struct page_visit *visit, const struct batch *batch,
     const struct kind_time *times = visit->engine->times;
     int result = 0;
     for (size_t i = page->first_change; i < page->first_change + page->change_count; i++) {
-        const char *ahead = (const char *)batch_change(batch, i + PREFETCH_CHANGES);
-        __builtin_prefetch(ahead);
-        __builtin_prefetch(ahead + CACHE_LINE);
-
+        prefetch_lines(batch_change(batch, i + PREFETCH_CHANGES), 3);
         const struct queued_change *queued = batch_change(batch, i);
         if (UNLIKELY(atomic_load_explicit(&times[queued->kind].timed_changes,
                                           memory_order_relaxed) < FULLY_TIMED_CHANGES))
@@ -169,7 +172,7 @@ static void read_ahead(const struct batch *batch, tide_rel *rel, const struct pa
     size_t wanted = 0;
     for (size_t i = 0; i < count; i++) {
         const struct batch_page *page = &batch->pages[pages[i].page];
-        if (batch_change(batch, page->first_change)->change.need != NEEDS_NOTHING)
+        if (page->is_read)
             blocks[wanted++] = page->block;
     }
     if (wanted > 1)
@@ -194,6 +197,7 @@ static int apply_to_pages(struct engine *engine, const struct page_order *pages,
             .rel = relation->rel,
             .id = {relation->id, page->fork, page->block},
             .free_bytes = FREE_SPACE_UNCHANGED,
+            .is_busy = page->is_read && page->change_count >= BUSY_PAGE_CHANGES,
         };
         result = visit_page(&visit, batch, page);
         if (visit.free_bytes != FREE_SPACE_UNCHANGED)
@@ -237,7 +241,7 @@ int tp_apply_finish(struct engine *engine)
     int result = tp_crew_finish(&engine->crew);
     struct batch *batch = engine->applying;
     for (size_t i = 0; i < batch->relation_count; i++)
-        tide_rel_close(batch->relations[i].rel);
+        tp_leave_relation(engine, &batch->relations[i]);
     engine->changes += batch->entry_count;
     engine->changes_discarded += batch->entry_count - batch->sorted_count;
     tp_batch_clear(batch);

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-#define FIRST_SLOT_COUNT 1024
+#define FIRST_SLOT_COUNT  1024
+#define WRITE_AHEAD_BYTES 1024 /* How far ahead the arena is prefetched as it fills. */
 
 /* What one more item costs outside the arena, with room for its array to grow. */
 #define CHANGE_CHARGE   (sizeof(struct change_entry) + sizeof(change_place))
@@ -148,6 +149,7 @@ static NEVER_INLINE uint32_t add_page(struct batch *batch, tide_page_id id)
         .older_page = relation->newest_page,
     };
     relation->newest_page = index;
+    relation->page_count++;
     relation->page_limit[id.fork] = MAX(relation->page_limit[id.fork], id.block + 1);
     return set_slot(batch, id, index) < 0 ? NO_INDEX : index;
 }
@@ -189,7 +191,8 @@ int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind
         if (UNLIKELY(index == NO_INDEX))
             return -ENOMEM;
         struct batch_page *page = &batch->pages[index];
-        page->change_count++;
+        if (page->change_count++ == 0)
+            page->is_read = change->need != NEEDS_NOTHING;
         if (change->need == NEEDS_NOTHING) {
             uint32_t *least = &batch->relations[page->relation].effect.least_blocks[page->fork];
             *least = MAX(*least, page->block + 1);
@@ -201,6 +204,7 @@ int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind
         struct queued_change *queued =
             (void *)reserve(batch, sizeof *queued + change->main_bytes + change->data_bytes);
         uint8_t *bytes = (uint8_t *)(queued + 1);
+        prefetch_lines(bytes + WRITE_AHEAD_BYTES, 2);
         *queued = (struct queued_change){*change, (uint32_t)(record->end_lsn - record->lsn), kind};
         queued->change.main = copy_part(bytes, change->main, change->main_bytes);
         queued->change.data =

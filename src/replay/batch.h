@@ -41,7 +41,8 @@ struct net_effect {
 struct batch_relation {
     tide_relid id;
     struct net_effect effect;
-    record_kind kind;                     /* Of the last record that acts on its files. */
+    record_kind kind; /* Of the last record that acts on its files. */
+    uint32_t page_count;
     uint32_t newest_page;                 /* Heads the list of its pages that are not discarded. */
     uint32_t page_limit[TIDE_FORK_COUNT]; /* No page in that list is at or past these blocks. */
 
@@ -54,6 +55,7 @@ struct batch_page {
     uint32_t relation;
     uint32_t block;
     uint8_t fork;
+    bool is_read; /* Its first change needs what it held. */
     bool is_discarded;
     uint32_t older_page; /* In the relation's list. */
     uint32_t change_count;
@@ -129,6 +131,12 @@ int tp_batch_cut_fsm(struct batch *batch, record_kind kind, tide_relid id, uint3
 int tp_batch_drop(struct batch *batch, record_kind kind, tide_relid id);
 
 int tp_batch_seal(struct batch *batch);
+
+static inline void prefetch_lines(const void *start, size_t lines)
+{
+    for (size_t line = 0; line < lines; line++)
+        __builtin_prefetch((const char *)start + line * CACHE_LINE);
+}
 
 /* Any place up to this far past the end of `sorted` may be read, and prefetched. */
 #define BATCH_LOOKAHEAD 16

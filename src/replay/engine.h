@@ -70,6 +70,9 @@ int tp_engine_check_pages(struct engine *engine);
  * before `durable_lsn`, which is known to have been synced. */
 int tp_engine_finish(struct engine *engine, tide_lsn durable_lsn);
 
+/* Checkpoints the pool, first writing its largest relations on several threads. */
+int tp_engine_write_out(struct engine *engine);
+
 /* The figures so far, for tide_replay_report_free(). The caller fills in start_lsn and the
  * phases' times. */
 int tp_engine_report(struct engine *engine, tide_replay_report **out);

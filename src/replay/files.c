@@ -4,6 +4,8 @@
 #include "storage/file.h"
 #include "storage/layout.h"
 
+#define LARGE_RELATION_PAGES 128 /* Changed in one batch. */
+
 /* ---- Relations ---- */
 
 /* Leaves *out NULL if the relation has no files. */
@@ -98,6 +100,38 @@ int tp_prepare_relation(struct engine *engine, struct batch_relation *relation)
     }
     lock_release(&relation->lock);
     return result;
+}
+
+void tp_leave_relation(struct engine *engine, struct batch_relation *relation)
+{
+    tide_rel_close(relation->rel);
+    if (relation->page_count < LARGE_RELATION_PAGES)
+        return;
+    size_t i = 0;
+    while (i < engine->large_relation_count &&
+           tp_relid_compare(&engine->large_relations[i], &relation->id) != 0)
+        i++;
+    if (i == engine->large_relation_count && i < MAX_LARGE_RELATIONS)
+        engine->large_relations[engine->large_relation_count++] = relation->id;
+}
+
+static int flush_large_relation(void *argument, size_t index)
+{
+    struct engine *engine = argument;
+    tide_rel *rel;
+    int result = open_if_present(engine->setup.pool, engine->large_relations[index], &rel);
+    if (rel)
+        result = tide_rel_flush(rel);
+    tide_rel_close(rel);
+    return result;
+}
+
+/* File systems let one thread at a time write to a file, so each thread takes whole relations. */
+int tp_engine_write_out(struct engine *engine)
+{
+    tp_crew_start(&engine->crew, engine->setup.threads, engine->large_relation_count,
+                  flush_large_relation, engine);
+    return tp_crew_finish(&engine->crew) ?: tide_pool_checkpoint(engine->setup.pool);
 }
 
 /* ---- Databases ---- */

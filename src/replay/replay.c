@@ -173,7 +173,7 @@ static int open_engine(struct replay *replay)
 static int write_out(struct replay *replay)
 {
     return report_progress(replay, TIDE_REPLAY_WRITING, 0, 0)
-               ?: tide_pool_checkpoint(replay->setup.pool)
+               ?: tp_engine_write_out(replay->engine)
                ?: tp_xact_log_flush(replay->setup.xacts, NULL, NULL);
 }
 

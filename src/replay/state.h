@@ -10,7 +10,8 @@
 
 #include <time.h>
 
-#define MAX_PAGES_PER_TASK 64
+#define MAX_PAGES_PER_TASK  64
+#define MAX_LARGE_RELATIONS 64
 
 /* Only the calling thread uses these. */
 struct kind_count {
@@ -33,6 +34,10 @@ struct engine {
     struct batch *applying;
     struct crew crew;
     struct absent_pages absent;
+
+    /* Some relations with many changed pages, which are worth a thread each to write. */
+    tide_relid large_relations[MAX_LARGE_RELATIONS];
+    size_t large_relation_count;
 
     uint64_t changes, changes_discarded;
     struct kind_count counts[RECORD_KIND_COUNT];
@@ -61,14 +66,17 @@ static inline uint64_t clock_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Counts the time since `start_ns` towards a kind, `weight` times over. */
+/* What a sample takes beyond this was a page fault or a wait, and says nothing of other changes. */
+#define TYPICAL_SAMPLE_NS 10000
+
+/* Counts the time since `start_ns` towards a kind, as a sample that stands for `weight`. */
 static inline void charge_time(struct engine *engine, record_kind kind, uint64_t start_ns,
                                unsigned weight)
 {
     uint64_t spent_ns = clock_ns() - start_ns;
     spent_ns -= MIN(spent_ns, engine->clock_cost_ns);
-    atomic_fetch_add_explicit(&engine->times[kind].apply_ns, spent_ns * weight,
-                              memory_order_relaxed);
+    spent_ns += MIN(spent_ns, TYPICAL_SAMPLE_NS) * (weight - 1);
+    atomic_fetch_add_explicit(&engine->times[kind].apply_ns, spent_ns, memory_order_relaxed);
 }
 
 /* Puts a record's kind and position before the last error. */
@@ -103,6 +111,9 @@ int tp_apply_finish(struct engine *engine);
 
 /* Gives a relation its net effect and opens it, unless another thread has. */
 int tp_prepare_relation(struct engine *engine, struct batch_relation *relation);
+
+/* Remembers the relation for tp_engine_write_out() if it is large, and closes it. */
+void tp_leave_relation(struct engine *engine, struct batch_relation *relation);
 
 /* Applies a database or tablespace record. No batch may be running. */
 int tp_apply_to_folders(struct engine *engine, const tide_wal_record *record);

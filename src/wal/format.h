@@ -6,6 +6,7 @@
 #ifndef TIDEPOOL_WAL_FORMAT_H
 #define TIDEPOOL_WAL_FORMAT_H
 
+#include "base/isa.h"
 #include "base/macros.h"
 
 #include <limits.h>
@@ -124,7 +125,12 @@ struct __attribute__((packed)) wal_image_header {
 
 /* A CRC-32C starts as WAL_CRC_START, takes in bytes, and is inverted at the end. */
 #define WAL_CRC_START UINT32_MAX
-uint32_t tp_crc32c(uint32_t crc, const void *bytes, size_t count);
+DECLARE_KERNEL(uint32_t, tp_crc32c, uint32_t crc, const void *bytes, size_t count);
+
+static inline uint32_t tp_crc32c(uint32_t crc, const void *bytes, size_t count)
+{
+    return DISPATCH(tp_crc32c)(crc, bytes, count);
+}
 
 /* tide_wal_restore_image() for an image apart from its block. `flags` are the block's. */
 int tp_wal_expand_image(const uint8_t *image, size_t bytes, size_t hole_offset, size_t hole_bytes,

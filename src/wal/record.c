@@ -1,19 +1,5 @@
 #include "wal/record.h"
 
-#include <isa-l/crc.h>
-
-uint32_t tp_crc32c(uint32_t crc, const void *bytes, size_t count)
-{
-    assert(count <= INT_MAX);
-    return crc32_iscsi((unsigned char *)bytes, (int)count, crc);
-}
-
-uint32_t tp_wal_record_checksum(const struct wal_record_header *header)
-{
-    uint32_t crc = tp_crc32c(WAL_CRC_START, header + 1, header->total_bytes - sizeof *header);
-    return ~tp_crc32c(crc, header, offsetof(struct wal_record_header, checksum));
-}
-
 static ALWAYS_INLINE const char *decode_image(struct fields *fields, tide_wal_block *block)
 {
     struct wal_image_header header = TAKE(fields, struct wal_image_header);

@@ -7,7 +7,12 @@
 #include <string.h>
 
 /* What the header's checksum field should hold. */
-uint32_t tp_wal_record_checksum(const struct wal_record_header *header);
+DECLARE_KERNEL(uint32_t, tp_wal_record_checksum, const struct wal_record_header *header);
+
+static inline uint32_t tp_wal_record_checksum(const struct wal_record_header *header)
+{
+    return DISPATCH(tp_wal_record_checksum)(header);
+}
 
 struct decoded_record {
     tide_wal_record record;
