@@ -28,10 +28,15 @@ void test_register(const TTest *test, int rounds, bool needs_postgres)
     tests[test_count++] = (struct registered_test){test, rounds, needs_postgres};
 }
 
+uint32_t test_count_from(const char *variable, uint32_t usual)
+{
+    const char *text = getenv(variable);
+    return text ? (uint32_t)strtoul(text, NULL, 10) : usual;
+}
+
 static uint64_t seed(void)
 {
-    const char *text = getenv("TIDEPOOL_SEED");
-    return text ? strtoull(text, NULL, 10) : 1;
+    return test_count_from("TIDEPOOL_SEED", 1);
 }
 
 void test_fail(const char *file, int line, const char *format, ...)
@@ -125,7 +130,7 @@ static bool run_round(const TTest *test, int round)
     }
 
     TCase *tcase = tcase_create(test->name);
-    tcase_set_timeout(tcase, TIMEOUT_SECONDS);
+    tcase_set_timeout(tcase, test_count_from("TIDEPOOL_TIMEOUT", TIMEOUT_SECONDS));
     tcase_add_loop_test(tcase, test, round, round + 1);
     Suite *suite = suite_create(test->file);
     suite_add_tcase(suite, tcase);

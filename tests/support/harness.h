@@ -2,6 +2,7 @@
  *
  *     tests/pool/check [PATTERN...]    runs the tests whose names contain a pattern
  *     TIDEPOOL_SEED=7                  changes the seed of random tests
+ *     TIDEPOOL_TIMEOUT=600             changes the seconds after which a test counts as hung
  *     TIDEPOOL_POSTGRES=BINDIR         names PostgreSQL 18; without it, its tests are skipped */
 #ifndef TIDEPOOL_TESTS_HARNESS_H
 #define TIDEPOOL_TESTS_HARNESS_H
@@ -53,6 +54,9 @@ const char *postgres_bindir(void);
 
 /* Runs a shell command, and fails the test unless it exits with 0. */
 void run_shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* How long a long test runs: the number in that environment variable, or else `usual`. */
+uint32_t test_count_from(const char *variable, uint32_t usual);
 
 /* Seeded random numbers. Each `stream`, such as a round or a thread, gets its own sequence. */
 struct random {
