@@ -37,11 +37,12 @@ static void start_standby(const char *option, const char *value)
     EXPECT(pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0);
     const char *command = format_text("%s/tidepool", getenv("TIDEPOOL_BUILD"));
     errors = capture_open();
-    child = process_start(&(struct program){
-        .arguments = WORDS(command, "standby", scratch_path("standby"), "--pool=8mb", option, value),
-        .input = input[0],
-        .output = output[1],
-        .errors = errors});
+    child = process_start(
+        &(struct program){.arguments = WORDS(command, "standby", scratch_path("standby"),
+                                             "--pool=8mb", option, value),
+                          .input = input[0],
+                          .output = output[1],
+                          .errors = errors});
     close(input[0]);
     close(output[1]);
     orders = fdopen(input[1], "w");
