@@ -111,7 +111,7 @@ typedef enum {
 } tide_drop_path;
 
 #define TIDE_DEFAULT_DROP_DIVISOR 32
-#define TIDE_MAX_FRAMES           (1U << 30)
+#define TIDE_MAX_FRAMES           (1U << 29)
 
 typedef struct {
     size_t size;           /* Of this struct; TIDE_POOL_OPTIONS_INIT sets it. */

@@ -41,7 +41,7 @@ static void discard_frames(struct search *search, const uint32_t *indexes, size_
     /* Each detach has an atomic instruction, behind which its cache misses would come one by one.
      */
     for (size_t i = 0; i < count; i++) {
-        tag_table_prefetch_removal(&pool->table, frame_tag(&pool->frames[indexes[i]]));
+        tag_table_prefetch_both(&pool->table, frame_tag(&pool->frames[indexes[i]]));
         prefetch((const void *)&pool->owners[indexes[i]]);
         prefetch(&pool->free.taken[indexes[i] / 64]);
     }

@@ -14,9 +14,10 @@
 #define PROBE_STEP         17U
 #define PROBE_STEP_INVERSE 0xf0f0f0f1U /* Modulo 2^32. */
 
-/* An entry is these two flags, then as many bits of the hash as fit, then the frame. */
+/* An entry is these flags, then as many bits of the hash as fit, then the frame. */
 #define ENTRY_USED      0x80000000U
 #define ENTRY_DISPLACED 0x40000000U /* It is not in its first slot. */
+#define ENTRY_PASSED    0x20000000U /* Without it, no probe needs to go past this slot. */
 
 struct tag_table {
     _Atomic uint32_t *slots;
@@ -53,7 +54,8 @@ static inline struct probe first_probe(const struct tag_table *table, uint64_t t
 {
     uint32_t hash = spread(tag / BLOCKS_PER_LINE);
     return (struct probe){(hash >> table->slot_shift) ^ (tag_block(tag) % BLOCKS_PER_LINE),
-                          ((hash << table->frame_bits) & ~ENTRY_DISPLACED) | ENTRY_USED};
+                          ((hash << table->frame_bits) & ~(ENTRY_DISPLACED | ENTRY_PASSED)) |
+                              ENTRY_USED};
 }
 
 static inline struct probe next_probe(const struct tag_table *table, struct probe probe)
@@ -77,12 +79,11 @@ static inline void tag_table_prefetch(const struct tag_table *table, uint64_t ta
     prefetch((const void *)&table->slots[first_probe(table, tag).slot]);
 }
 
-/* A removal reads the next slot too. */
-static inline void tag_table_prefetch_removal(const struct tag_table *table, uint64_t tag)
+/* Some pages are in their second slot. */
+static inline void tag_table_prefetch_both(const struct tag_table *table, uint64_t tag)
 {
-    struct probe probe = first_probe(table, tag);
-    prefetch((const void *)&table->slots[probe.slot]);
-    prefetch((const void *)&table->slots[next_probe(table, probe).slot]);
+    tag_table_prefetch(table, tag);
+    prefetch((const void *)&table->slots[next_probe(table, first_probe(table, tag)).slot]);
 }
 
 /* Moves on to an entry that may be the tag's, and returns its frame without touching it. */
@@ -90,9 +91,10 @@ static inline uint32_t probe_candidate(const struct tag_table *table, struct pro
 {
     for (;; *probe = next_probe(table, *probe)) {
         uint32_t entry = slot_read(table, probe->slot);
-        if (LIKELY((entry ^ probe->signature) <= table->frame_mask))
-            return entry ^ probe->signature;
-        if (!entry)
+        uint32_t index = (entry & ~ENTRY_PASSED) ^ probe->signature;
+        if (LIKELY(index <= table->frame_mask))
+            return index;
+        if (!(entry & ENTRY_PASSED))
             return NO_FRAME;
     }
 }
@@ -117,8 +119,8 @@ static inline uint32_t tag_table_find(const struct tag_table *table, const struc
 static inline void tag_table_insert(struct tag_table *table, uint64_t tag, uint32_t index)
 {
     struct probe probe = first_probe(table, tag);
-    while (slot_read(table, probe.slot))
-        probe = next_probe(table, probe);
+    for (uint32_t entry; (entry = slot_read(table, probe.slot)); probe = next_probe(table, probe))
+        slot_write(table, probe.slot, entry | ENTRY_PASSED);
     slot_write(table, probe.slot, probe.signature | index);
 }
 
@@ -132,16 +134,19 @@ static inline void tag_table_remove(struct tag_table *table, const struct frame 
                                     uint64_t tag, uint32_t index)
 {
     struct probe probe = first_probe(table, tag);
-    while (slot_read(table, probe.slot) != (probe.signature | index))
+    while (probe_candidate(table, &probe) != index)
         probe = next_probe(table, probe);
 
-    uint32_t gap = probe.slot, entry;
-    while (probe = next_probe(table, probe), (entry = slot_read(table, probe.slot))) {
+    uint32_t gap = probe.slot;
+    for (uint32_t entry = slot_read(table, gap); entry & ENTRY_PASSED;) {
+        probe = next_probe(table, probe);
+        entry = slot_read(table, probe.slot);
         if (!(entry & ENTRY_DISPLACED))
             continue;
         uint32_t first = first_probe(table, frame_tag(&frames[entry & table->frame_mask])).slot;
         if (probes_between(table, first, probe.slot) >= probes_between(table, gap, probe.slot)) {
-            slot_write(table, gap, gap == first ? entry & ~ENTRY_DISPLACED : entry);
+            slot_write(table, gap,
+                       (gap == first ? entry & ~ENTRY_DISPLACED : entry) | ENTRY_PASSED);
             gap = probe.slot;
         }
     }
