@@ -1,6 +1,8 @@
 /* `tidepool verify`: reads every page of a stopped directory through the pool, and checks it. */
 #include "cli/command.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -113,44 +115,65 @@ static char *file_name(const struct survey *survey, tide_page_id id, char name[N
     return name;
 }
 
-static uint64_t file_bytes(const struct survey *survey, const char *name)
+static uint64_t file_bytes(DIR *folder, const char *name)
 {
-    char path[PATH_MAX];
     struct stat status;
-    snprintf(path, sizeof path, "%s/%s", survey->dir, name);
-    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    bool is_file = fstatat(dirfd(folder), name, &status, 0) == 0 && S_ISREG(status.st_mode);
+    return is_file ? (uint64_t)status.st_size : 0;
 }
 
-/* The pool ends a fork at the last whole page of its first short file. Nothing may lie beyond. */
-static void check_fork_end(struct survey *survey, struct relation *relation, tide_fork fork)
+/* A file such as 7_vm.2 must hold whole pages, and may have any only if 7_vm.1 is full. */
+static void check_file(struct survey *survey, struct findings *findings, DIR *folder,
+                       const char *folder_name, const char *name)
 {
-    char last[NAME_MAX];
-    char next[NAME_MAX];
-    tide_page_id end = {relation->id, fork, relation->nblocks[fork]};
-    uint64_t stray_bytes = file_bytes(survey, file_name(survey, end, last)) % TIDE_PAGE_BYTES;
-    if (stray_bytes > 0) {
-        fprintf(stream_of(&relation->findings),
-                "%s, block %u: the file ends %" PRIu64 " bytes into it\n", last, end.block,
-                stray_bytes);
+    int stem = (int)strspn(name, "0123456789_fsmvint");
+    char *end = (char *)name + stem;
+    uint64_t segment = *end == '.' ? strtoull(end + 1, &end, 10) : 0;
+    uint64_t bytes = isdigit((unsigned char)*name) && !*end ? file_bytes(folder, name) : 0;
+    if (bytes % TIDE_PAGE_BYTES != 0) {
+        fprintf(stream_of(findings),
+                "%s/%s, block %" PRIu64 ": the file ends %" PRIu64 " bytes into it\n", folder_name,
+                name, segment * survey->info.segment_blocks + bytes / TIDE_PAGE_BYTES,
+                bytes % TIDE_PAGE_BYTES);
         survey->damaged_pages++;
     }
-    if (!__builtin_add_overflow(end.block, survey->info.segment_blocks, &end.block) &&
-        file_bytes(survey, file_name(survey, end, next)) > 0) {
-        fprintf(stream_of(&relation->findings), "%s: short or missing, though %s has pages\n", last,
-                next);
+    if (bytes == 0 || segment == 0)
+        return;
+    char before[NAME_MAX];
+    snprintf(before, sizeof before, segment > 1 ? "%.*s.%" PRIu64 : "%.*s", stem, name,
+             segment - 1);
+    if (file_bytes(folder, before) < (uint64_t)survey->info.segment_blocks * TIDE_PAGE_BYTES) {
+        fprintf(stream_of(findings), "%s/%s: short or missing, though %s has pages\n", folder_name,
+                before, name);
         survey->damaged_files++;
     }
+}
+
+/* The pool ends a fork at the last whole page of its first short file, so it cannot show what lies
+ * beyond. This looks at every file in the relation's folder. */
+static void check_folder(struct survey *survey, struct relation *relation)
+{
+    char name[NAME_MAX];
+    char path[PATH_MAX];
+    *strrchr(file_name(survey, (tide_page_id){.rel = relation->id}, name), '/') = '\0';
+    snprintf(path, sizeof path, "%s/%s", survey->dir, name);
+    DIR *folder = opendir(path);
+    if (!folder)
+        die("cannot list %s: %m", path);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        check_file(survey, &relation->findings, folder, name, entry->d_name);
+    closedir(folder);
 }
 
 static void measure_relation(struct survey *survey, size_t index)
 {
     struct relation *relation = &survey->relations[index];
+    if (index == 0 || relation->id.tablespace != relation[-1].id.tablespace ||
+        relation->id.database != relation[-1].id.database)
+        check_folder(survey, relation);
     int result = tide_rel_open(survey->pool, relation->id, &relation->handle);
-    for (tide_fork fork = 0; fork < TIDE_FORK_COUNT && result == 0; fork++) {
+    for (tide_fork fork = 0; fork < TIDE_FORK_COUNT && result == 0; fork++)
         result = tide_rel_nblocks(relation->handle, fork, &relation->nblocks[fork]);
-        if (result == 0)
-            check_fork_end(survey, relation, fork);
-    }
     if (result < 0) {
         fprintf(stream_of(&relation->findings), "%s\n", tide_last_error());
         survey->damaged_files++;
@@ -253,6 +276,8 @@ static void open_directory(struct survey *survey)
     /* With no format the pool hands over damaged pages too, so each is read only once. */
     tide_pool_options options = TIDE_POOL_OPTIONS_INIT;
     options.frames = BATCH_BLOCKS * (10 + 2 * survey->thread_count);
+    /* Growing the descriptor table of a process with threads makes the kernel sleep. */
+    options.max_open_files = (uint32_t)(16 + 2 * survey->thread_count);
     options.read_only = true;
     options.no_read_ahead = true;
     must(tide_pool_open(survey->dir, &options, &survey->pool));

@@ -12,12 +12,9 @@ __attribute__((cold)) static int explain_refusal(const void *page, const uint16_
         if (result < 0)
             return result;
     }
-    for (unsigned slot = 1; slot <= tide_page_slot_count(page); slot++) {
-        tide_lp lp = *tide_page_lp(page, slot);
-        if (lp_has_item(lp) && !lp_item_is_in_bounds(lp, tide_page_head(page)))
-            return tp_page_fail_lp(page, slot);
-    }
-    return tide_fail(-EBADMSG, "items overlap");
+    int result = DISPATCH(tp_page_check_items)(page);
+    assert(result < 0);
+    return result;
 }
 
 int tide_page_compact(void *page)

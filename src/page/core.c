@@ -1,6 +1,7 @@
 #include "page/core.h"
 
 #include "page/move.h"
+#include "page/slots.h"
 
 /* Up to this many runs, a copy for each beats a widened copy for each item. */
 #define FEW_RUNS 8
@@ -11,58 +12,11 @@
 /* The pass asks for this much of the page for each slot, so a cold page arrives while it works. */
 #define PREFETCH_BYTES_PER_SLOT 64
 
-/* Both bounds are aligned, so a sound item's distances from them are aligned and not negative. */
-#define BAD_MARGIN_BITS (INT32_MIN | (ITEM_ALIGNMENT - 1))
-
-/* ---- Reading and writing line pointers ---- */
+/* ---- Writing line pointers ---- */
 
 struct new_lps {
     _Alignas(CACHE_LINE) int32_t values[TIDE_PAGE_MAX_SLOTS + LANES];
 };
-
-/* LANES slots. */
-struct slots {
-    lanes lp; /* 0 if unused. */
-    lanes has_item;
-    lanes position;
-    lanes room; /* 0 without an item. */
-};
-
-struct reader {
-    const uint32_t *lps;
-    unsigned count;
-    int32_t upper, special;
-    lanes margins; /* The OR of every item's distances from those two. */
-};
-
-static ALWAYS_INLINE struct reader start_reading(const void *page)
-{
-    return (struct reader){
-        .lps = tide_page_lp(page, 1),
-        .count = tide_page_slot_count(page),
-        .upper = tide_page_head(page)->upper,
-        .special = tide_page_head(page)->special,
-    };
-}
-
-static ALWAYS_INLINE struct slots read_slots(struct reader *reader, unsigned first)
-{
-    struct slots slots;
-    lanes lp = lanes_load_part(reader->lps, first, reader->count);
-    slots.lp = lp & ((lp & LP_STATE_MASK) != 0);
-    lanes bytes = (lanes)((unsigned_lanes)slots.lp >> LP_BYTES_SHIFT);
-    slots.room = (bytes + (ITEM_ALIGNMENT - 1)) & -ITEM_ALIGNMENT;
-    slots.has_item = bytes > 0;
-    slots.position = lp & LP_POSITION_MASK;
-    reader->margins |= slots.has_item & ((slots.position - reader->upper) |
-                                         (reader->special - slots.position - slots.room));
-    return slots;
-}
-
-static ALWAYS_INLINE bool items_were_in_bounds(const struct reader *reader)
-{
-    return lanes_bits((reader->margins & BAD_MARGIN_BITS) != 0) == 0;
-}
 
 static ALWAYS_INLINE lanes shift_lps(struct slots slots, lanes shift)
 {
@@ -79,23 +33,6 @@ static ALWAYS_INLINE void store_layout(void *page, const struct new_lps *lps, un
                       slot_count - first);
     set_slot_count(page, slot_count);
     tide_page_head(page)->upper = (uint16_t)upper;
-}
-
-static ALWAYS_INLINE unsigned find_unused(const void *page)
-{
-    unsigned count = tide_page_slot_count(page);
-    for (unsigned first = 0; first < count; first += LANES) {
-        lanes lp = lanes_load_part(tide_page_lp(page, 1), first, count);
-        unsigned unused = lanes_bits((lp & LP_STATE_MASK) == 0);
-        if (unused)
-            return first + (unsigned)__builtin_ctz(unused) + 1;
-    }
-    return count + 1;
-}
-
-unsigned KERNEL(tp_page_find_unused)(const void *page)
-{
-    return find_unused(page);
 }
 
 /* ---- Packing in slot order ---- */
@@ -161,7 +98,7 @@ static ALWAYS_INLINE bool place_items(const void *page, const uint16_t *removed_
     plan->item_count = items;
     plan->upper = (unsigned)top[0];
     plan->widths = widths;
-    return items_were_in_bounds(&reader) && top[0] >= reader.upper && !lanes_bits(removed_nothing);
+    return top[0] >= reader.upper && !lanes_bits(out_of_bounds(&reader) | removed_nothing);
 }
 
 static ALWAYS_INLINE void find_runs(struct plan *plan)
@@ -311,7 +248,7 @@ static ALWAYS_INLINE bool slide(char *page, const struct hole *holes, size_t hol
                          lanes_bits(numbers != (int32_t)other_removed_slot);
         kept += lanes_pack(lps.values + kept, shift_lps(slots, shift & slots.has_item), stays);
     }
-    if (!items_were_in_bounds(&reader))
+    if (lanes_bits(out_of_bounds(&reader)))
         return false;
 
     int shift = 0;

@@ -9,8 +9,10 @@
 #include <tidepool/page.h>
 
 #define ITEM_ALIGNMENT   8
+#define MAX_ITEMS        (TIDE_PAGE_BYTES / ITEM_ALIGNMENT)
 #define LP_POSITION_MASK 0x7fff
 #define LP_STATE_MASK    0x18000
+#define LP_STATE_SHIFT   15
 #define LP_BYTES_SHIFT   17
 
 static inline bool lp_has_item(tide_lp lp)
@@ -69,6 +71,9 @@ static inline int check_item(const void *page, unsigned slot)
 
 /* The first unused slot, or one past the last slot. */
 DECLARE_KERNEL(unsigned, tp_page_find_unused, const void *page);
+
+/* 0, or why the line pointers are impossible. The bounds must suit items. */
+DECLARE_KERNEL(int, tp_page_check_items, const void *page);
 
 /* The page's hash before the block number is mixed in. */
 DECLARE_KERNEL(uint32_t, tp_page_hash, const void *page);

@@ -12,8 +12,6 @@ struct move {
     int16_t shift; /* How far up they go. */
 };
 
-#define MAX_ITEMS (TIDE_PAGE_BYTES / ITEM_ALIGNMENT)
-
 /* The most that one item's copy is widened to. */
 #define MAX_WIDTH 256U
 

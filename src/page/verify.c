@@ -36,57 +36,6 @@ void tide_page_seal(void *page, uint32_t block)
         tide_page_head(page)->checksum = tide_page_checksum(page, block);
 }
 
-static bool lp_is_possible(const void *page, tide_lp lp)
-{
-    tide_lp_state state = tide_lp_get_state(lp);
-    if (tide_lp_bytes(lp) != 0)
-        return (state == TIDE_LP_NORMAL || state == TIDE_LP_DEAD) &&
-               lp_item_is_in_bounds(lp, tide_page_head(page));
-    if (state == TIDE_LP_REDIRECT)
-        return tide_page_has_slot(page, tide_lp_position(lp));
-    return state != TIDE_LP_NORMAL;
-}
-
-/* Sets a bit for each aligned unit of the item. False if one was set already. */
-static bool claim_room(uint64_t *taken, tide_lp lp)
-{
-    unsigned unit = tide_lp_position(lp) / ITEM_ALIGNMENT;
-    for (unsigned end = unit + lp_room(lp) / ITEM_ALIGNMENT; unit < end;) {
-        unsigned count = MIN(end - unit, 64 - unit % 64);
-        uint64_t bits = UINT64_MAX >> (64 - count) << unit % 64;
-        if (taken[unit / 64] & bits)
-            return false;
-        taken[unit / 64] |= bits;
-        unit += count;
-    }
-    return true;
-}
-
-static int verify_items(const void *page)
-{
-    if (!bounds_suit_items(tide_page_head(page)))
-        return tp_page_fail_bounds(page);
-    unsigned count = tide_page_slot_count(page);
-    unsigned floor = TIDE_PAGE_BYTES;
-    bool is_in_order = true; /* Each item lies below the one before, so none overlap. */
-    for (unsigned slot = 1; slot <= count; slot++) {
-        tide_lp lp = *tide_page_lp(page, slot);
-        if (!lp_is_possible(page, lp))
-            return tp_page_fail_lp(page, slot);
-        if (tide_lp_bytes(lp) != 0) {
-            is_in_order &= tide_lp_position(lp) + lp_room(lp) <= floor;
-            floor = tide_lp_position(lp);
-        }
-    }
-
-    uint64_t taken[TIDE_PAGE_BYTES / ITEM_ALIGNMENT / 64] = {0};
-    for (unsigned slot = 1; slot <= count && !is_in_order; slot++) {
-        if (!claim_room(taken, *tide_page_lp(page, slot)))
-            return tide_fail(-EBADMSG, "items overlap at slot %u", slot);
-    }
-    return 0;
-}
-
 int tide_page_verify(const void *page, uint32_t block, unsigned flags)
 {
     const tide_page_header *header = tide_page_head(page);
@@ -100,13 +49,13 @@ int tide_page_verify(const void *page, uint32_t block, unsigned flags)
             return tide_fail(-EBADMSG, "wrong checksum: the page says %04X but sums to %04X",
                              header->checksum, computed);
     }
-    if (!bounds_are_ordered(header))
+    if (!(flags & TIDE_VERIFY_ITEMS ? bounds_suit_items(header) : bounds_are_ordered(header)))
         return tp_page_fail_bounds(page);
     if (header->flags & ~KNOWN_FLAGS)
         return tide_fail(-EBADMSG, "unknown page flags %04X", header->flags);
     if (header->size_version != TIDE_PAGE_SIZE_VERSION)
         return tide_fail(-EBADMSG, "unknown page size and version %04X", header->size_version);
-    return flags & TIDE_VERIFY_ITEMS ? verify_items(page) : 0;
+    return flags & TIDE_VERIFY_ITEMS ? DISPATCH(tp_page_check_items)(page) : 0;
 }
 
 static int verify_header(void *context, const void *page, const tide_page_id *id)

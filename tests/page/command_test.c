@@ -40,8 +40,9 @@ TEST(verify_notices_files_that_are_cut_overlong_or_missing)
     const char *dir = make_slotted_directory(true);
     const char *middle = format_text("%s/base/5/7.1", dir);
     EXPECT(truncate(middle, TIDE_PAGE_BYTES + 100) == 0);
-    EXPECT_WORDS(expect_damage(dir), "base/5/7.1, block 41: the file ends 100 bytes into it\n"
-                                     "base/5/7.1: short or missing, though base/5/7.2 has pages");
+    const char *output = expect_damage(dir);
+    EXPECT_WORDS(output, "base/5/7.1, block 41: the file ends 100 bytes into it");
+    EXPECT_WORDS(output, "base/5/7.1: short or missing, though 7.2 has pages");
     EXPECT(truncate(middle, (SLOTTED_SEGMENT_BLOCKS + 1) * TIDE_PAGE_BYTES) == 0);
     EXPECT_WORDS(expect_damage(dir), "base/5/7.1 has 335872 bytes");
     EXPECT(unlink(middle) == 0);

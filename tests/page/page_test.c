@@ -104,7 +104,7 @@ TEST_ROUNDS(an_impossible_line_pointer_stops_every_cleanup, 2)
         *tide_page_lp(&page, 2) = tide_lp_make(TIDE_LP_NORMAL, 8176, 16);
         EXPECT_ERROR(tide_page_compact(&page), -EBADMSG, "overlap");
         EXPECT_ERROR(tide_page_delete(&page, slots, 2), -EBADMSG, "overlap");
-        EXPECT_ERROR(tide_page_verify(&page, 0, TIDE_VERIFY_ITEMS), -EBADMSG, "overlap at slot 2");
+        EXPECT_ERROR(tide_page_verify(&page, 0, TIDE_VERIFY_ITEMS), -EBADMSG, "overlap");
     }
 }
 
@@ -135,6 +135,15 @@ TEST(verify_names_what_is_wrong)
     tide_page_set_redirect(&page, 1, 4);
     EXPECT_OK(tide_page_verify(&page, 7, 0));
     EXPECT_ERROR(tide_page_verify(&page, 7, TIDE_VERIFY_ITEMS), -EBADMSG, "redirect, position 4");
+    const tide_lp impossible[] = {
+        tide_lp_make(TIDE_LP_REDIRECT, 0, 0), tide_lp_make(TIDE_LP_REDIRECT, 8184, 1),
+        tide_lp_make(TIDE_LP_NORMAL, 8184, 0), tide_lp_make(TIDE_LP_UNUSED, 8184, 1)};
+    for (size_t i = 0; i < sizeof impossible / sizeof *impossible; i++) {
+        *tide_page_lp(&page, 1) = impossible[i];
+        EXPECT_ERROR(tide_page_verify(&page, 7, TIDE_VERIFY_ITEMS), -EBADMSG, "in slot 1");
+    }
+    *tide_page_lp(&page, 1) = *tide_page_lp(&page, 3);
+    EXPECT_ERROR(tide_page_verify(&page, 7, TIDE_VERIFY_ITEMS), -EBADMSG, "items overlap");
     tide_page_head(&page)->size_version++;
     EXPECT_ERROR(tide_page_verify(&page, 7, 0), -EBADMSG, "version 2005");
     tide_page_head(&page)->flags = 8;
