@@ -18,13 +18,13 @@ TEST(verify_lists_damaged_pages_in_order)
 {
     const char *dir = make_slotted_directory(true);
     ck_assert_str_eq(expect_success(WORDS("verify", format_text("%s/", dir), "--threads", "3")),
-                     "Relations:     1\nPages checked: 100\nDamaged pages: 0");
+                     "Files:  3\nPages:  100\nFaults: 0");
     flip_byte(dir, "base/5/7", 4000);
     flip_byte(dir, "base/5/7.2", 19 * TIDE_PAGE_BYTES + 4000);
     const char *output = expect_damage(dir);
     EXPECT(strstr(output, "base/5/7, block 0: wrong checksum") == output);
     EXPECT_WORDS(output, "\nbase/5/7.2, block 99: the page is marked as new");
-    EXPECT_WORDS(output, "Damaged pages: 2");
+    EXPECT_WORDS(output, "Faults: 2");
 }
 
 TEST(verify_checks_structure_where_there_are_no_checksums)
@@ -47,6 +47,9 @@ TEST(verify_notices_files_that_are_cut_overlong_or_missing)
     EXPECT_WORDS(expect_damage(dir), "base/5/7.1 has 335872 bytes");
     EXPECT(unlink(middle) == 0);
     EXPECT_WORDS(expect_damage(dir), "base/5/7.1: short or missing");
+    EXPECT(truncate(format_text("%s/base/5/7.2", dir), 0) == 0); /* As a truncate leaves it. */
+    write_file(format_text("%s/base/5/7.bak", dir), "x", 1);
+    EXPECT_WORDS(expect_success(WORDS("verify", dir)), "Pages:  40\n");
 }
 
 TEST(verify_refuses_what_it_cannot_check)
@@ -103,14 +106,14 @@ POSTGRES_TEST(verify_agrees_with_pg_checksums)
     EXPECT(scanned);
     uint64_t page_count = strtoull(strchr(scanned, ':') + 1, NULL, 10);
     EXPECT_WORDS(expect_success(WORDS("verify", cluster->dir)),
-                 format_text("Pages checked: %s\n", format_count(page_count)));
+                 format_text("Pages:  %s\n", format_count(page_count)));
 
     for (const char *const *victim = victims; *victim; victim++)
         flip_byte(cluster->dir, *victim, 6000);
     const char *theirs = run_pg_checksums(cluster->dir, 1);
     const char *ours = expect_damage(cluster->dir);
     EXPECT_WORDS(theirs, "Bad checksums:  4\n");
-    EXPECT_WORDS(ours, "Damaged pages: 4");
+    EXPECT_WORDS(ours, "Faults: 4");
     for (const char *const *victim = victims; *victim; victim++) {
         EXPECT_WORDS(theirs, format_text("%s\", block 0: calculated checksum", *victim));
         EXPECT_WORDS(ours, format_text("%s, block 0: wrong checksum", *victim));
