@@ -86,12 +86,12 @@ static void sort_buckets(struct item *items, size_t count)
 
 /* ---- The steps around the sort ---- */
 
-/* Lists the items in slot order. Returns their number, or -EBADMSG. */
+/* Lists the items in slot order. Returns their number, or -1 if the page is damaged. */
 static int list_items(const void *page, struct item *items)
 {
     const tide_page_header *header = tide_page_head(page);
     if (header->lower > header->upper || header->special > TIDE_PAGE_BYTES)
-        return tide_fail(-EBADMSG, "impossible page bounds");
+        return -1;
     int count = 0;
     int spare_bytes = header->special - header->upper;
     for (unsigned slot = 1, last = tide_page_slot_count(page); slot <= last; slot++) {
@@ -101,11 +101,11 @@ static int list_items(const void *page, struct item *items)
         if (item.room == 0 || tide_lp_get_state(lp) == TIDE_LP_UNUSED)
             continue;
         if (item.position < header->upper || item.position + item.room > header->special)
-            return tide_fail(-EBADMSG, "impossible line pointer in slot %u", slot);
+            return -1;
         spare_bytes -= item.room;
         items[count++] = item;
     }
-    return spare_bytes < 0 ? tide_fail(-EBADMSG, "items overlap") : count;
+    return spare_bytes < 0 ? -1 : count;
 }
 
 /* Packs the items in the order given, taking their bytes from `source`, and trims the slots. */
@@ -134,7 +134,7 @@ static int compact_by_sorting(void *page, void (*sort)(struct item *items, size_
     struct item items[TIDE_PAGE_MAX_SLOTS];
     int count = list_items(page, items);
     if (count < 0)
-        return count;
+        return tide_page_verify(page, 0, TIDE_VERIFY_ITEMS);
     sort(items, (size_t)count);
     return place_items(page, page, items, count);
 }
@@ -159,7 +159,7 @@ static int compact_through_scratch(void *page)
     struct item items[TIDE_PAGE_MAX_SLOTS];
     int count = list_items(page, items);
     if (count < 0)
-        return count;
+        return tide_page_verify(page, 0, TIDE_VERIFY_ITEMS);
     _Alignas(64) char scratch[TIDE_PAGE_BYTES];
     const tide_page_header *header = tide_page_head(page);
     memcpy(scratch + header->upper, (char *)page + header->upper, header->special - header->upper);

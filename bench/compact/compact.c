@@ -199,8 +199,8 @@ static void enter_subjects(struct contest *contest)
             pg_single(pg_create(peer, scratch_file("compact-peer-%zu", i), NULL));
         pg_load_extension(session, "bench/compact/compact_extension.c",
                           WORDS("compact_trial_ns(text) returns float8"));
-        *next++ =
-            (struct subject){peer->label, .session = session, .is_unchecked = peer->major != 18};
+        *next++ = (struct subject){peer->label, .session = session,
+                                   .is_unchecked = peer->major != PG_FORMAT_MAJOR};
     }
     contest->first_baseline = (size_t)(next - contest->subjects);
     for (const struct compaction *old = compaction_baselines; old->name && !skips_baselines; old++)

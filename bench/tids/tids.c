@@ -40,7 +40,7 @@ typedef uint64_t look_up_all(const void *store, const uint32_t *blocks, const ui
 static void time_lookups(const struct inputs *inputs, look_up_all *look_up, const void *store,
                          struct outcome *outcome)
 {
-    for (int order = 0; order < 2; order++) {
+    for (size_t order = 0; order < 2; order++) {
         uint64_t start = now_ns();
         outcome->found +=
             look_up(store, inputs->blocks[order], inputs->offsets[order], inputs->lookup_count);
@@ -174,7 +174,7 @@ static struct inputs make_inputs(struct workload workload)
     for (size_t i = 0; i < inputs.dead_blocks; i++)
         workload_dead_slots(&workload, (uint32_t)i * workload.block_step,
                             inputs.dead_offsets + i * workload.dead_slots);
-    for (int order = 0; order < 2; order++) {
+    for (size_t order = 0; order < 2; order++) {
         inputs.blocks[order] = allocate(inputs.lookup_count, sizeof(uint32_t));
         inputs.offsets[order] = allocate(inputs.lookup_count, sizeof(uint16_t));
         workload_lookups(&workload, order, inputs.blocks[order], inputs.offsets[order]);
@@ -185,38 +185,47 @@ static struct inputs make_inputs(struct workload workload)
 static void free_inputs(struct inputs *inputs)
 {
     free(inputs->dead_offsets);
-    for (int order = 0; order < 2; order++) {
+    for (size_t order = 0; order < 2; order++) {
         free(inputs->blocks[order]);
         free(inputs->offsets[order]);
     }
 }
 
+enum {
+    MEMORY = 2, /* After the two orders of lookup. */
+    ADDING,
+};
+
+static const char *const figures[] = {"in order", "at random", "memory", "adding"};
+
+static const char *case_name(const struct shape *shape, size_t figure)
+{
+    return format_text("%s, %s", shape->name, figures[figure]);
+}
+
 struct report {
     struct table *lookups, *memory, *adding;
     struct pg_session *sessions[LENGTH_OF(bench.peers)];
-    const char *shape_name;
+    const struct shape *shape;
     const struct inputs *inputs;
     uint64_t found; /* By Tidepool. */
 };
 
 static void record_lookups(const struct report *report, const char *subject, struct outcome outcome)
 {
-    static const char *const orders[] = {"in order", "at random"};
     if (outcome.found != report->found)
-        die("with %s, tidepool found %" PRIu64 " TIDs and %s found %" PRIu64, report->shape_name,
+        die("with %s, tidepool found %" PRIu64 " TIDs and %s found %" PRIu64, report->shape->name,
             report->found, subject, outcome.found);
-    for (int order = 0; order < 2; order++)
-        cell_add(bench_cell(report->lookups,
-                            format_text("%s, %s", report->shape_name, orders[order]), subject),
+    for (size_t order = 0; order < 2; order++)
+        cell_add(bench_cell(report->lookups, case_name(report->shape, order), subject),
                  outcome.lookup_ns[order] / (double)report->inputs->lookup_count);
 }
 
 static void record(const struct report *report, const char *subject, struct outcome outcome)
 {
     record_lookups(report, subject, outcome);
-    cell_add(bench_cell(report->memory, format_text("%s, memory", report->shape_name), subject),
-             outcome.bytes);
-    cell_add(bench_cell(report->adding, format_text("%s, adding", report->shape_name), subject),
+    cell_add(bench_cell(report->memory, case_name(report->shape, MEMORY), subject), outcome.bytes);
+    cell_add(bench_cell(report->adding, case_name(report->shape, ADDING), subject),
              outcome.add_ns / (double)report->inputs->dead_blocks);
 }
 
@@ -232,7 +241,7 @@ static void run_shape(struct report report, const struct shape *shape, uint32_t 
         return;
     }
     struct inputs inputs = make_inputs(workload);
-    report.shape_name = shape->name;
+    report.shape = shape;
     report.inputs = &inputs;
     for (unsigned run = 0; run < bench_runs(3); run++) {
         struct outcome ours = try_store(&inputs, look_up_by_leaf);
@@ -246,6 +255,15 @@ static void run_shape(struct report report, const struct shape *shape, uint32_t 
         record(&report, "sorted-array", try_sorted_array(&inputs));
     }
     free_inputs(&inputs);
+}
+
+static bool wants_shape(const struct shape *shape)
+{
+    for (size_t i = 0; i < LENGTH_OF(figures); i++) {
+        if (bench_wants(case_name(shape, i)))
+            return true;
+    }
+    return false;
 }
 
 static int run_tids(const char *const *operands)
@@ -270,7 +288,7 @@ static int run_tids(const char *const *operands)
                        bench.peers[i]->label);
     }
     for (size_t i = 0; i < LENGTH_OF(shapes); i++) {
-        if (bench_wants(shapes[i].name))
+        if (wants_shape(&shapes[i]))
             run_shape(report, &shapes[i], block_count);
     }
     for (size_t i = 0; i < bench.peer_count; i++) {

@@ -31,7 +31,7 @@ static double time_adding(TidStore *store, const struct workload *workload)
     INSTR_TIME_SET_CURRENT(start);
     for (size_t i = 0; i < count; i++)
         TidStoreSetBlockOffsets(store, i * workload->block_step, offsets + i * workload->dead_slots,
-                                workload->dead_slots);
+                                (int)workload->dead_slots);
     double ns = ns_since(start);
     pfree(offsets);
     return ns;

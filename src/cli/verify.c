@@ -3,7 +3,6 @@
 #include "cli/verify_files.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 
 #define BATCH_BLOCKS 16U /* Read at once: few enough to be checked while still in cache. */
@@ -72,7 +71,7 @@ static void check_batch(struct reader *reader, struct piece *piece, tide_page_id
 {
     uint32_t blocks[BATCH_BLOCKS];
     tide_buf bufs[BATCH_BLOCKS];
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < BATCH_BLOCKS; i++)
         blocks[i] = id.block + i;
     /* If any cannot be read, getting them singly finds out which. */
     bool has_all =
@@ -110,27 +109,21 @@ static void *read_pieces(void *argument)
 {
     struct reader *reader = argument;
     struct check *check = reader->check;
-    for (size_t index; (index = check->next_piece++) < check->survey.piece_count;) {
+    for (size_t index;
+         (index = atomic_fetch_add(&check->next_piece, 1)) < check->survey.piece_count;) {
         struct piece *piece = &check->survey.pieces[index];
         if (piece->block_count > 0)
             check_piece(reader, piece);
-        progress_share("verifying", check->checked_pages += piece->block_count,
-                       check->survey.page_count);
+        uint64_t before = atomic_fetch_add(&check->checked_pages, piece->block_count);
+        progress_share("verifying", before + piece->block_count, check->survey.page_count);
     }
     return NULL;
-}
-
-static size_t count_threads(void)
-{
-    cpu_set_t cpus;
-    uint64_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : 1;
-    return MIN(threads_option ? threads_option : cores, MAX_THREADS);
 }
 
 static void check_directory(struct check *check)
 {
     struct reader readers[MAX_THREADS] = {0};
-    size_t count = count_threads();
+    size_t count = MIN(threads_option ? threads_option : usable_cores(), MAX_THREADS);
     for (size_t i = 0; i < count; i++)
         readers[i] = (struct reader){.check = check, .pool = open_pool(check->survey.dir)};
     survey_files(&check->survey, readers[0].pool);

@@ -8,6 +8,7 @@
 
 /* Up to this many slots, a scalar pass is done before a vector's first results would be ready. */
 #define FEW_SLOTS 24
+static_assert(FEW_SLOTS <= 32, "that pass keeps a bit for each slot");
 
 /* The pass asks for this much of the page for each slot, so a cold page arrives while it works. */
 #define PREFETCH_BYTES_PER_SLOT 64
@@ -224,6 +225,7 @@ bool KERNEL(tp_page_repack)(void *page)
 bool KERNEL(tp_page_repack_without)(void *page, const uint16_t *slots, size_t count)
 {
     struct plan plan;
+    /* Knowing that there are slots to remove spares the pass a test for each vector. */
     if (count == 0 || !pack_items(page, slots, count, &plan))
         return false;
     store_layout(page, &plan.lps, tide_page_slot_count(page) - (unsigned)count, plan.upper);

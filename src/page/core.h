@@ -14,6 +14,7 @@
 
 /* The first rule packs items against the special area in slot order. */
 DECLARE_KERNEL(bool, tp_page_repack, void *page);
+/* Likewise, and removes at least one slot. */
 DECLARE_KERNEL(bool, tp_page_repack_without, void *page, const uint16_t *slots, size_t count);
 
 /* Room that an item gives up; or, for a lone hole, less than none if it grows. */
@@ -23,7 +24,8 @@ struct hole {
 };
 
 /* The second keeps their order: whatever starts at or below a hole slides up by its size. The holes
- * must run from the highest down, in bounds and apart. Two slots may be removed; 0 is neither. */
+ * must run from the highest down, in bounds and apart. It can remove the slots of one or two of
+ * them; 0 stands for none. */
 DECLARE_KERNEL(bool, tp_page_slide, void *page, const struct hole *holes, size_t hole_count,
                unsigned removed_slot, unsigned other_removed_slot);
 
