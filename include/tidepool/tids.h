@@ -61,8 +61,8 @@ bool tide_tids_next(const tide_tids *tids, tide_tids_walk *walk);
 uint64_t tide_tids_count(const tide_tids *tids);
 uint64_t tide_tids_block_count(const tide_tids *tids);
 
-/* The memory in use, which is what the budget limits. The kernel rounds it up by at most three of
- * its small pages. */
+/* The memory in use, which is what the budget limits. Rounding to the kernel's pages adds at most
+ * four small ones. */
 size_t tide_tids_bytes(const tide_tids *tids);
 
 TIDE_END_API

@@ -56,7 +56,7 @@ static ALWAYS_INLINE void prefetch_items(const char *page, unsigned first_slot)
         return;
 #pragma GCC unroll 16
     for (unsigned at = 0; at < LANES * PREFETCH_BYTES_PER_SLOT; at += CACHE_LINE)
-        __builtin_prefetch(page + TIDE_PAGE_BYTES - depth + at);
+        prefetch(page + TIDE_PAGE_BYTES - depth + at);
 }
 
 /* A running sum of the items' sizes gives every new position, so nothing is sorted. Slots to remove

@@ -42,6 +42,14 @@ struct span {
     uint32_t group_count;
 };
 
+/* Spares most lookups in a sparse store the search for a span. It shares the first spans' page. */
+#define FILTER_KEYS 16384U
+
+struct span_table {
+    uint64_t filter[FILTER_KEYS / 64]; /* A bit for each key % FILTER_KEYS that has a block. */
+    struct span spans[];
+};
+
 /* What decides a group's shape. */
 struct extent {
     unsigned most_offsets;
@@ -51,9 +59,9 @@ struct extent {
 struct tide_tids {
     uint8_t *records;
     struct group *groups;
-    struct span *spans;
+    struct span_table *table;
     size_t budget_bytes;
-    size_t mapped_bytes; /* One mapping, which starts at `spans`. */
+    size_t mapped_bytes; /* One mapping, which starts at `table`. */
 
     struct contents {
         struct span first_span; /* A copy, which saves most lookups a load. */
@@ -70,7 +78,7 @@ struct tide_tids {
 /* The last span that starts at or before the key, or else the first. There must be one. */
 static ALWAYS_INLINE const struct span *nearest_span(const tide_tids *tids, uint32_t key)
 {
-    const struct span *span = tids->spans;
+    const struct span *span = tids->table->spans;
     for (uint32_t count = tids->contents.span_count; count > 1; count -= count / 2)
         span += span[count / 2].first_key <= key ? count / 2 : 0;
     return span;

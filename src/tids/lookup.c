@@ -21,7 +21,7 @@ static ALWAYS_INLINE const struct group *find_group(const tide_tids *tids, uint3
     const struct span *span = &tids->contents.first_span;
     if (LIKELY(key - span->first_key < span->group_count))
         return &tids->groups[key - span->first_key];
-    if (tids->contents.span_count <= 1)
+    if (!(tids->table->filter[key % FILTER_KEYS / 64] >> key % 64 & 1))
         return &no_group;
     span = nearest_span(tids, key);
     uint32_t place = key - span->first_key;
@@ -136,8 +136,8 @@ static ALWAYS_INLINE size_t take_scattered(const tide_tids *tids, struct batch b
     const uint8_t *records[WINDOW];
     for (size_t i = 0; i < present; i++) {
         records[i] = block_record(tids, groups[i], batch.blocks[places[i]]);
-        __builtin_prefetch(records[i]);
-        __builtin_prefetch(records[i] + MAX(groups[i]->shape.bytes, MAX_LIST_BYTES) - 1);
+        prefetch(records[i]);
+        prefetch(records[i] + MAX(groups[i]->shape.bytes, MAX_LIST_BYTES) - 1);
     }
     for (size_t i = 0; i < present; i++)
         batch.found[places[i]] = has_offset(records[i], groups[i]->shape, batch.offsets[places[i]]);

@@ -19,11 +19,11 @@
 
 /* ---- Memory ---- */
 
-/* Address space for an array, with room for one block past any budget and for wide reads. */
+/* Address space for an array, with some to spare: for the filter, for one block past any budget,
+ * and for wide reads. */
 static size_t array_bytes(size_t budget_bytes, size_t most_bytes)
 {
-    return roundup(MIN(budget_bytes, most_bytes) + MAX_RECORD_BYTES + MAX_LIST_BYTES,
-                   HUGE_PAGE_BYTES);
+    return roundup(MIN(budget_bytes, most_bytes) + sizeof(struct span_table), HUGE_PAGE_BYTES);
 }
 
 /* Each array is mapped at the largest size that it could reach, so growing never copies. */
@@ -37,7 +37,7 @@ static int map_arrays(tide_tids *tids)
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return tp_fail_errno(-ENOMEM, "cannot map a TID store of %zu bytes", tids->budget_bytes);
-    tids->spans = (struct span *)memory;
+    tids->table = (struct span_table *)memory;
     tids->groups = (struct group *)(memory + span_bytes);
     tids->records = memory + span_bytes + group_bytes + -(uintptr_t)memory % HUGE_PAGE_BYTES;
 
@@ -66,13 +66,14 @@ int tide_tids_create(size_t budget_bytes, tide_tids **out)
 void tide_tids_destroy(tide_tids *tids)
 {
     if (tids)
-        munmap(tids->spans, tids->mapped_bytes);
+        munmap(tids->table, tids->mapped_bytes);
     free(tids);
 }
 
 void tide_tids_reset(tide_tids *tids)
 {
-    madvise(tids->spans, tids->mapped_bytes, MADV_DONTNEED);
+    memset(tids->table->filter, 0, sizeof tids->table->filter); /* Locked memory stays as it is. */
+    madvise(tids->table, tids->mapped_bytes, MADV_DONTNEED);
     tids->contents = (struct contents){0};
 }
 
@@ -123,14 +124,15 @@ static bool open_group(tide_tids *tids, uint32_t key, struct extent extent)
         group_count = contents->group_count + 1;
         if (!is_empty && !has_room(tids, contents->span_count + 1, group_count, record_bytes))
             return false;
-        tids->spans[contents->span_count++] = (struct span){key, contents->group_count, 0};
+        tids->table->spans[contents->span_count++] = (struct span){key, contents->group_count, 0};
     }
 
-    struct span *span = &tids->spans[contents->span_count - 1];
+    struct span *span = &tids->table->spans[contents->span_count - 1];
     span->group_count = group_count - span->first_group;
-    contents->first_span = tids->spans[0];
+    contents->first_span = tids->table->spans[0];
     while (contents->group_count < group_count)
         tids->groups[contents->group_count++] = (struct group){0, (uint32_t)start, shape};
+    tids->table->filter[key % FILTER_KEYS / 64] |= UINT64_C(1) << key % 64;
     contents->record_bytes = record_bytes;
     contents->last_extent = extent;
     return true;
