@@ -22,13 +22,16 @@ struct scratch {
     char page[TIDE_PAGE_BYTES];
 };
 
-/* For a constant `bytes` that is a power of two. */
+/* For a constant `bytes` that is a power of two. GCC would split a memcpy() into narrow vectors. */
 static ALWAYS_INLINE void copy_fixed(char *to, const char *from, size_t bytes)
 {
-    size_t step = MIN(bytes, sizeof(lanes));
+    if (bytes < sizeof(lanes)) {
+        memcpy(to, from, bytes);
+        return;
+    }
 #pragma GCC unroll 16
-    for (size_t at = 0; at < bytes; at += step)
-        memcpy(to + at, from + at, step);
+    for (size_t at = 0; at < bytes; at += sizeof(lanes))
+        lanes_store(to + at, lanes_load(from + at));
 }
 
 /* Aligned vectors take half the time of the string instruction that memcpy() picks at this size. */
