@@ -8,7 +8,7 @@
 struct series {
     const char *name;
     uint64_t pool_bytes;
-    uint64_t resident_percent; /* 0 in a failover sweep, whose relations have one page in use. */
+    uint64_t resident_percent; /* 0 in a failover sweep, whose relations have two pages resident. */
     struct table *table;
     struct curve median;
     struct curve *runs;

@@ -1,4 +1,5 @@
 /* `tidepool tune`: finds where looking up a relation's blocks stops beating a scan of the pool. */
+#include "bench/failover/scenario.h"
 #include "bench/pool/side.h"
 #include "bench/tune/sweep.h"
 
@@ -10,6 +11,8 @@ static const uint32_t divisors[MAX_POINTS] = {512, 384, 256, 192, 128, 96, 64,
                                               48,  32,  24,  16,  12,  8};
 
 static struct number_list resident_percents;
+static bool is_failover;
+static uint64_t relation_count;
 
 static const char *parse_percents(const char *text, void *target)
 {
@@ -27,6 +30,9 @@ static const char *parse_percents(const char *text, void *target)
 static const struct cli_option options[] = {
     {"resident", "PERCENT,...", "How much of the relation is in the pool (default: 1,10,100)",
      parse_percents, &resident_percents},
+    {"failover", NULL, "Time whole failovers, rather than single drops", parse_flag, &is_failover},
+    {"relations", "N", "With --failover: how many the primary drops (default: 200)",
+     parse_relation_count, &relation_count},
     {0},
 };
 
@@ -128,48 +134,87 @@ static void sweep_drops(const struct sweep *sweep, struct series *series)
     side->close(side);
 }
 
-static void sweep_pool(struct sweep *sweep, uint64_t pool_bytes)
+static struct scenario scenario_for(uint64_t pool_bytes, uint32_t divisor)
 {
-    for (size_t i = 0; i < resident_percents.count; i++) {
-        struct series *series = add_series(sweep, pool_bytes, resident_percents.items[i]);
-        if (series)
-            sweep_drops(sweep, series);
+    return (struct scenario){.is_truncate = true,
+                             .relations = (uint32_t)relation_count,
+                             .pages = 1,
+                             .blocks = (uint32_t)(pool_bytes / PAGE_BYTES / divisor),
+                             .pool_bytes = pool_bytes};
+}
+
+/* Failovers are slow, so this takes every second size. */
+static void sweep_failovers(const struct sweep *sweep, struct series *series)
+{
+    for (unsigned run = 0; run < sweep->run_count; run++) {
+        for (size_t i = 0; i < MAX_POINTS; i += 2) {
+            progress("tune: %s, frames/%u, run %u of %u", series->name, divisors[i], run + 1,
+                     sweep->run_count);
+            struct scenario scenario = scenario_for(series->pool_bytes, divisors[i]);
+            struct point point = {.divisor = divisors[i]};
+            point.lookup = fail_over(&scenario, TIDE_DROP_LOOKUP).ms;
+            point.scan = fail_over(&scenario, TIDE_DROP_SCAN).ms;
+            add_point(series, run, point);
+        }
     }
 }
 
-static bool has_room_for(uint64_t pool_bytes)
+static void sweep_pool(struct sweep *sweep, uint64_t pool_bytes)
 {
     static struct table *skipped;
-    const char *shortage = side_shortage(0, pool_options_for(pool_bytes), 0);
-    if (!shortage)
-        return true;
-    skipped = skipped ? skipped : bench_table("us", "Pools left out");
-    cell_skip(bench_cell(skipped, format_size(pool_bytes), OUR_SUBJECT), shortage);
-    return false;
+    struct scenario scenario = scenario_for(pool_bytes, divisors[0]);
+    const char *shortage = is_failover ? scenario_shortage(&scenario, NULL)
+                                       : side_shortage(0, pool_options_for(pool_bytes), 0);
+    if (shortage) {
+        skipped = skipped ? skipped : bench_table(sweep->unit, "Pools left out");
+        cell_skip(bench_cell(skipped, format_size(pool_bytes), OUR_SUBJECT), shortage);
+        return;
+    }
+    for (size_t i = 0; i < resident_percents.count; i++) {
+        struct series *series = add_series(sweep, pool_bytes, resident_percents.items[i]);
+        if (series)
+            (is_failover ? sweep_failovers : sweep_drops)(sweep, series);
+    }
+}
+
+static void settle_options(void)
+{
+    if (bench.peer_count)
+        die_usage("tune finds Tidepool's threshold; PostgreSQL's is fixed when it is compiled. "
+                  "To compare their drops, run tidepool bench drop --postgres BINDIR");
+    if (relation_count && !is_failover)
+        die_usage("--relations needs --failover");
+    if (resident_percents.count && is_failover)
+        die_usage("--resident is not for --failover, whose relations have two pages resident");
+    for (size_t i = 0; i < pool_settings.sizes.count; i++)
+        if (pool_settings.sizes.items[i] < MIN_POOL_BYTES)
+            die_usage("tune needs pools of at least %s", format_size(MIN_POOL_BYTES));
+
+    if (!resident_percents.count)
+        resident_percents = is_failover ? NUMBERS(0) : NUMBERS(1, 10, 100);
+    if (!relation_count)
+        relation_count = bench.is_quick ? 20 : 200;
 }
 
 static int run_tune(const char *const *operands)
 {
     (void)operands;
-    if (bench.peer_count)
-        die_usage("tune finds Tidepool's threshold; PostgreSQL's is fixed when it is compiled. "
-                  "To compare their drops, run tidepool bench drop --postgres BINDIR");
-    if (!resident_percents.count)
-        resident_percents = NUMBERS(1, 10, 100);
-    struct number_list sizes =
-        pool_sizes_or(bench.is_quick ? NUMBERS(128 * MIB) : NUMBERS(128 * MIB, GIB, 20 * GIB));
-    for (size_t i = 0; i < sizes.count; i++)
-        if (sizes.items[i] < MIN_POOL_BYTES)
-            die_usage("tune needs pools of at least %s", format_size(MIN_POOL_BYTES));
+    settle_options();
+    struct sweep sweep = {.unit = "us", .what = "Drop time", .run_count = bench_runs(5)};
+    struct number_list sizes = NUMBERS(128 * MIB, GIB, 20 * GIB);
+    if (is_failover) {
+        sweep = (struct sweep){.unit = "ms", .what = "Failover time", .run_count = bench_runs(3)};
+        sizes = NUMBERS(GIB, 20 * GIB, 100 * GIB);
+    }
+    sizes.count = bench.is_quick ? 1 : sizes.count;
+    sizes = pool_sizes_or(sizes);
 
     bench_begin();
-    struct sweep sweep = {.unit = "us", .what = "Drop time", .run_count = bench_runs(5)};
     for (size_t i = 0; i < sizes.count; i++)
-        if (has_room_for(sizes.items[i]))
-            sweep_pool(&sweep, sizes.items[i]);
+        sweep_pool(&sweep, sizes.items[i]);
     if (sweep.series_count)
         report_sweep(&sweep);
-    plot_columns = MIN(resident_percents.count, 3);
+    plot_columns = MIN(is_failover ? sizes.count : resident_percents.count, 3);
     bench_end();
     free(sweep.series);
     if (!sweep.series_count)

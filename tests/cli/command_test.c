@@ -75,7 +75,7 @@ TEST(a_users_text_stays_text_in_csv_and_plots)
 
 static void wait_for_scratch_files(const char *pattern, bool should_exist)
 {
-    while ((count_scratch_files(pattern) > 0) != should_exist)
+    while ((find_scratch_file(pattern) != NULL) != should_exist)
         poll(NULL, 0, 5);
 }
 
@@ -91,5 +91,5 @@ TEST_ROUNDS(a_signal_leaves_no_scratch_files, 3)
     ck_assert_str_eq(run.errors, "");
     if (number == SIGKILL)
         wait_for_scratch_files("*", false);
-    EXPECT_EQUAL(count_scratch_files("*"), 0);
+    EXPECT(!find_scratch_file("*"));
 }

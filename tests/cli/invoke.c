@@ -13,13 +13,13 @@ static const char *temporary_folder(void)
     return folder;
 }
 
-size_t count_scratch_files(const char *pattern)
+const char *find_scratch_file(const char *pattern)
 {
     glob_t found = {0};
     glob(format_text("%s/%s", temporary_folder(), pattern), 0, NULL, &found);
-    size_t count = found.gl_pathc;
+    const char *path = found.gl_pathc ? format_text("%s", found.gl_pathv[0]) : NULL;
     globfree(&found);
-    return count;
+    return path;
 }
 
 struct invocation start_tidepool(const char *const *arguments)
@@ -49,7 +49,7 @@ static struct invocation expect_status(int status, const char *const *arguments)
     wait_for_tidepool(&invocation);
     if (invocation.status != status)
         FAIL("it exited with %d, not %d: %s", invocation.status, status, invocation.errors);
-    EXPECT_EQUAL(count_scratch_files("*"), 0);
+    EXPECT(!find_scratch_file("*"));
     return invocation;
 }
 
@@ -111,4 +111,9 @@ json_object *result_for(json_object *run, const char *case_name, const char *sub
             return row;
     }
     FAIL("no result for %s at \"%s\"", subject, case_name);
+}
+
+double frames_visited(json_object *run, const char *case_name, const char *subject)
+{
+    return number_at(result_for(run, case_name, subject), "frames_visited");
 }

@@ -28,10 +28,11 @@ json_object *expect_json(const char *const *arguments);
 
 /* The row of "results" for that case and subject, which must be there. */
 json_object *result_for(json_object *run, const char *case_name, const char *subject);
+double frames_visited(json_object *run, const char *case_name, const char *subject);
 double number_at(json_object *object, const char *key);
 const char *text_at(json_object *object, const char *key);
 
-/* How many files in the command's $TMPDIR match a pattern. */
-size_t count_scratch_files(const char *pattern);
+/* The first path in the command's $TMPDIR that matches a pattern, or NULL. */
+const char *find_scratch_file(const char *pattern);
 
 #endif

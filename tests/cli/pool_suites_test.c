@@ -18,11 +18,6 @@ TEST(access_reports_every_way_to_read)
     EXPECT(number_at(skipped, "pages") == 5000);
 }
 
-static double frames_visited(json_object *run, const char *case_name, const char *subject)
-{
-    return number_at(result_for(run, case_name, subject), "frames_visited");
-}
-
 TEST(only_the_scan_visits_more_frames_in_a_larger_pool)
 {
     json_object *run =
