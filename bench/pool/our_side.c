@@ -3,8 +3,7 @@
 
 #include <unistd.h>
 
-#define READ_BATCH_PAGES 64
-#define SEGMENT_BLOCKS   (GIB / PAGE_BYTES)
+#define SEGMENT_BLOCKS (GIB / PAGE_BYTES)
 
 struct our_side {
     struct side side;
@@ -88,11 +87,11 @@ static uint64_t sum_and_release(tide_buf *bufs, size_t count)
 static uint64_t read_batched(struct side *side, const struct page_ref *pages, size_t count)
 {
     uint64_t sum = 0;
-    size_t limit = MIN(READ_BATCH_PAGES, side->frames / 4);
+    size_t limit = MIN(READS_IN_FLIGHT, side->frames / 4);
     for (size_t done = 0; done < count; done += limit) {
         size_t batch = MIN(limit, count - done);
-        uint32_t blocks[READ_BATCH_PAGES];
-        tide_buf bufs[READ_BATCH_PAGES];
+        uint32_t blocks[READS_IN_FLIGHT];
+        tide_buf bufs[READS_IN_FLIGHT];
         for (size_t i = 0; i < batch; i++)
             blocks[i] = pages[done + i].block;
         must(tide_buf_get_many(our_relation(side, pages->relation), pages->fork, blocks, batch,

@@ -71,6 +71,21 @@ static void close_side(struct side *side)
     free(side);
 }
 
+/* A single-user server has no I/O workers, so only io_uring lets it overlap its reads as we do. */
+static void use_direct_io(struct pg_cluster *cluster)
+{
+    if (cluster->postgres->major < FIRST_WITH_DIRECT_IO)
+        die_usage("PostgreSQL %s has no direct I/O", cluster->postgres->version);
+    pg_set(cluster, "debug_io_direct=data");
+    pg_set(cluster, "effective_io_concurrency=%d", READS_IN_FLIGHT);
+    tide_io *ring;
+    if (strstr(pg_run(cluster, WORDS("pg_config", "--configure")), "--with-liburing") &&
+        tide_io_open(TIDE_IO_URING, &ring) == 0) {
+        tide_io_close(ring);
+        pg_set(cluster, "io_method=io_uring");
+    }
+}
+
 struct side *open_peer_side(const struct postgres *peer, tide_pool_options options)
 {
     static unsigned opened;
@@ -94,10 +109,8 @@ struct side *open_peer_side(const struct postgres *peer, tide_pool_options optio
     pg_set(cluster, "shared_buffers=%zu", options.frames);
     pg_set(cluster, "fsync=%s", options.no_sync ? "off" : "on");
     pg_set(cluster, "max_files_per_process=4096");
-    if (options.direct_io && peer->major < FIRST_WITH_DIRECT_IO)
-        die_usage("PostgreSQL %s has no direct I/O", peer->version);
     if (options.direct_io)
-        pg_set(cluster, "debug_io_direct=data");
+        use_direct_io(cluster);
     self->session = pg_single(cluster);
     if (pg_number(self->session, "select setting from pg_settings where name = 'shared_buffers'") !=
         (double)options.frames)

@@ -5,6 +5,8 @@
 #include "bench/harness/bench.h"
 #include "bench/pool/work.h"
 
+#define READS_IN_FLIGHT 64 /* For VISIT_READ_BATCHED. */
+
 struct outcome {
     double ns;
     uint64_t check; /* The sum of the words seen; after a drop, its relations' pages left. */
