@@ -4,8 +4,6 @@
 #include "bench/pool/side.h"
 #include "bench/replay/race.h"
 
-#include <unistd.h>
-
 #define MAX_RELATIONS 1000000
 
 static uint64_t relation_count, relation_bytes = PAGE_BYTES;
@@ -124,16 +122,15 @@ static void time_same_log(struct scenario scenario, const struct number_list *si
         bench_table("ms", "Like for like: both replay PostgreSQL's log of that %s",
                     scenario.is_truncate ? "TRUNCATE" : "VACUUM");
     table_plot_against(table, "pool_bytes", "pool size");
-    race_recovery(table, format_text("same log of %s", verb_of(&scenario)),
-                  format_text("%scheckpoint;\n%s", filling_sql(&scenario), emptying_sql(&scenario)),
-                  &fitting);
-}
-
-static void keep_last_run(void)
-{
-    for (const char *const *name = WORDS("primary", "standby"); *name; name++)
-        if (access(scratch_file("%s", *name), F_OK) == 0)
-            RUN("mv", "-T", "--", scratch_file("%s", *name), format_text("%s/%s", keep_dir, *name));
+    table_note(table, "PostgreSQL is timed from the start of redo to the end of its closing "
+                      "checkpoint, and Tidepool as a whole process. Their pages were compared.");
+    const char *script =
+        format_text("%scheckpoint;\n%s", filling_sql(&scenario), emptying_sql(&scenario));
+    race_recovery(&(struct race){.name = format_text("same log of %s", verb_of(&scenario)),
+                                 .names_pools = true,
+                                 .recipe = {.postgres = peer, .script = script, .is_stale = true},
+                                 .pool_sizes = fitting,
+                                 .times = table});
 }
 
 static int run_failover(const char *const *operands)
@@ -167,7 +164,7 @@ static int run_failover(const char *const *operands)
         bench_flush();
     }
     if (keep_dir)
-        keep_last_run();
+        keep_last_failover(keep_dir);
     bench_end();
     return EXIT_SUCCESS;
 }

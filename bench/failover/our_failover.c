@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <tidepool/standby.h>
 #include <tidepool/table.h>
 #include <unistd.h>
@@ -60,7 +61,6 @@ static void start_node(struct node *node, int (*body)(void *node))
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         die("cannot make a channel to the %s: %m", node->name);
-    remove_tree(node->dir);
     node->pool.overcommit = true;
     node->pool.sparse_files = node->scenario->blocks > node->scenario->pages;
     node->channel = ends[1];
@@ -274,15 +274,34 @@ static int run_standby(void *argument)
     return EXIT_FAILURE; /* It is killed before this. */
 }
 
+static const char *last_run;
+
+static void replace_last_run(void)
+{
+    if (last_run)
+        remove_tree(last_run);
+    last_run = scratch_unique("failover");
+    if (mkdir(last_run, 0700) != 0)
+        die("cannot make %s: %m", last_run);
+}
+
+void keep_last_failover(const char *dir)
+{
+    if (last_run)
+        RUN("mv", "-t", dir, "--", format_text("%s/primary", last_run),
+            format_text("%s/standby", last_run));
+}
+
 struct takeover fail_over(const struct scenario *scenario, tide_drop_path path)
 {
+    replace_last_run();
     struct node primary = {.name = "primary",
-                           .dir = scratch_file("primary"),
+                           .dir = format_text("%s/primary", last_run),
                            .scenario = scenario,
                            .pool = pool_options_for(PRIMARY_POOL_BYTES)};
     primary.pool.no_sync = true; /* Its work is not timed. */
     struct node standby = {.name = "standby",
-                           .dir = scratch_file("standby"),
+                           .dir = format_text("%s/standby", last_run),
                            .primary_dir = primary.dir,
                            .scenario = scenario,
                            .pool = pool_options_for(scenario->pool_bytes)};

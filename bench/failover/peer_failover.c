@@ -44,8 +44,8 @@ static void check_contents(struct pg_session *session, const struct scenario *sc
 
 double fail_over_postgres(const struct scenario *scenario, const struct postgres *peer)
 {
-    struct pg_cluster *primary = pg_create(peer, scratch_file("peer-primary"), NULL);
-    struct pg_cluster *standby = pg_copy(primary, scratch_file("peer-standby"));
+    struct pg_cluster *primary = pg_create(peer, scratch_unique("peer-primary"), NULL);
+    struct pg_cluster *standby = pg_copy(primary, scratch_unique("peer-standby"));
     words_add_all(&primary->settings, WORDS("fsync=off", "synchronous_commit=local",
                                             "synchronous_standby_names=*", "wal_keep_size=1000GB"));
     pg_set(standby, "shared_buffers=%" PRIu64, scenario->pool_bytes / PAGE_BYTES);

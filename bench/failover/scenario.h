@@ -29,10 +29,12 @@ option_parser parse_relation_count; /* uint64_t */
 /* Why this machine cannot run it, or NULL. `peer` is NULL for Tidepool. */
 const char *scenario_shortage(const struct scenario *scenario, const struct postgres *peer);
 
-/* Each then checks what the new primary holds, and dies if that is wrong. Ours leaves its two
- * directories in the scratch folder, as "primary" and "standby", until the next run. */
+/* Each then checks what the new primary holds, and dies if that is wrong. */
 struct takeover fail_over(const struct scenario *scenario, tide_drop_path path);
 double fail_over_postgres(const struct scenario *scenario, const struct postgres *peer);
+
+/* Moves primary/ and standby/ of Tidepool's last failover into a folder. */
+void keep_last_failover(const char *dir);
 
 /* The two halves of PostgreSQL's work, as psql scripts. */
 const char *filling_sql(const struct scenario *scenario);

@@ -212,7 +212,6 @@ static void close_side(struct side *side)
 
 struct side *open_our_side(tide_pool_options options)
 {
-    static unsigned opened;
     struct our_side *self = allocate(1, sizeof *self);
     self->side = (struct side){.subject = side_subject(0),
                                .frames = (uint32_t)options.frames,
@@ -224,7 +223,7 @@ struct side *open_our_side(tide_pool_options options)
                                .remove = remove_relations,
                                .checkpoint = checkpoint,
                                .close = close_side};
-    self->dir = scratch_file("pool-%u", opened++);
+    self->dir = scratch_unique("pool");
     options.sparse_files = options.no_background_writer = true;
     options.overcommit = true; /* The suites make their own estimates. */
     must(tide_pool_open(self->dir, &options, &self->pool));

@@ -88,7 +88,6 @@ static void use_direct_io(struct pg_cluster *cluster)
 
 struct side *open_peer_side(const struct postgres *peer, tide_pool_options options)
 {
-    static unsigned opened;
     struct peer_side *self = allocate(1, sizeof *self);
     self->side = (struct side){.subject = peer->label,
                                .frames = (uint32_t)options.frames,
@@ -100,7 +99,7 @@ struct side *open_peer_side(const struct postgres *peer, tide_pool_options optio
                                .remove = remove_relations,
                                .checkpoint = checkpoint,
                                .close = close_side};
-    self->dir = scratch_file("pool-peer-%u", opened++);
+    self->dir = scratch_unique("peer");
     self->list_path = pg_shared_file("pages");
 
     struct pg_cluster *cluster = pg_create(peer, self->dir, NULL);

@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <grp.h>
+#include <linux/fs.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -156,6 +158,18 @@ const char *scratch_parent(void)
     return temporary && *temporary ? temporary : "/var/tmp";
 }
 
+/* Asks ext4 to place each subfolder apart, by its name. Without a journal it steps over each inode
+ * freed in the last minutes, so one run's clean-up would slow the next run's creates. */
+static void spread_subfolders(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), flags;
+    if (ioctl(folder, FS_IOC_GETFLAGS, &flags) == 0) {
+        flags |= FS_TOPDIR_FL;
+        ioctl(folder, FS_IOC_SETFLAGS, &flags);
+    }
+    close(folder);
+}
+
 static void make_scratch(void)
 {
     char parent[PATH_MAX];
@@ -165,6 +179,7 @@ static void make_scratch(void)
     if (!mkdtemp(path))
         die_usage("cannot keep scratch files in %s: %m", scratch_parent());
     snprintf(chores->scratch, sizeof chores->scratch, "%s", path);
+    spread_subfolders(path);
 }
 
 const char *scratch_file(const char *format, ...)
@@ -177,6 +192,11 @@ const char *scratch_file(const char *format, ...)
     const char *name = vformat_text(format, arguments);
     va_end(arguments);
     return format_text("%s/%s", chores->scratch, name);
+}
+
+const char *scratch_unique(const char *prefix)
+{
+    return scratch_file("%s-%" PRIx64, prefix, now_ns());
 }
 
 /* Returns 0 in the child. The child enters itself among the chores while it still holds the pipe,

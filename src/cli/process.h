@@ -15,6 +15,10 @@ const char *scratch_parent(void);
 /* An absolute path in the scratch folder, which the first call makes. It lasts until exit. */
 const char *scratch_file(const char *format, ...) PRINTF_LIKE(1);
 
+/* Likewise, with a name that no run has used. Files that a benchmark makes and removes by the
+ * thousand belong in a new folder each time: see spread_subfolders(). */
+const char *scratch_unique(const char *prefix);
+
 /* Removes a file or a folder, if it exists, following no link. */
 void remove_tree(const char *path);
 /* Copies one, with its owners and holes. `to` must not exist. */

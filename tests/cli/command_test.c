@@ -50,9 +50,9 @@ TEST(a_table_says_how_it_was_made)
 
 TEST(what_cannot_fit_is_marked_as_skipped)
 {
-    const char *const *line = WORDS("bench", "access", "--pool", "8TB", "--case", "cycled");
+    const char *const *line = WORDS("bench", "access", "--pool", "4TB", "--case", "cycled");
     EXPECT_WORDS(expect_success(line),
-                 "Skipped tidepool at \"64 pages, cycled, singly\": needs 8.");
+                 "Skipped tidepool at \"64 pages, cycled, singly\": needs 4.");
     json_object *run = expect_json(line);
     EXPECT_EQUAL(json_object_array_length(json_object_object_get(run, "results")), 0);
     json_object *first = json_object_array_get_idx(json_object_object_get(run, "skipped"), 0);
@@ -84,7 +84,7 @@ TEST_ROUNDS(a_signal_leaves_no_scratch_files, 3)
     int number = (int[]){SIGINT, SIGTERM, SIGKILL}[test_round];
     struct invocation run = start_tidepool(WORDS("bench", "drop", "--pool=128MB", "--runs=100000",
                                                  "--relations=50", "--case=truncate"));
-    wait_for_scratch_files("*/pool-0/base/1/*", true);
+    wait_for_scratch_files("*/pool-*/base/1/*", true);
     kill(-run.process, number);
     wait_for_tidepool(&run);
     EXPECT_EQUAL(run.status, 128 + number);

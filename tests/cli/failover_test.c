@@ -19,11 +19,16 @@ TEST_ROUNDS(only_the_scanning_failover_visits_more_frames_in_a_larger_pool, 2)
     EXPECT(frames_visited(run, small, "tidepool") == frames_visited(run, large, "tidepool"));
 }
 
+static double frames_visited_with(const char *divisor_option)
+{
+    json_object *run = expect_json(
+        WORDS("failover", "vacuum", "--pool=16MB", "--relations=2", "--quick", divisor_option));
+    return frames_visited(run, "vacuum, 16 MB", "tidepool");
+}
+
 TEST(the_divisor_reaches_the_standby)
 {
-    json_object *run = expect_json(WORDS("failover", "vacuum", "--pool=16MB", "--relations=2",
-                                         "--drop-divisor=2048", "--quick"));
-    EXPECT(frames_visited(run, "vacuum, 16 MB", "tidepool") >= 2 * 16);
+    EXPECT(frames_visited_with("--drop-divisor=2048") > frames_visited_with("--drop-divisor=32"));
 }
 
 static void expect_table_count(const char *dir, uint64_t count)
@@ -99,7 +104,7 @@ POSTGRES_TEST(ctrl_c_stops_the_servers)
     pid_t server = 0;
     while (!server) {
         poll(NULL, 0, 5);
-        const char *path = find_scratch_file("*/peer-standby/postmaster.pid");
+        const char *path = find_scratch_file("*/peer-standby-*/postmaster.pid");
         FILE *file = path ? fopen(path, "re") : NULL;
         char line[32];
         if (file && fgets(line, sizeof line, file))
