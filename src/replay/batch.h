@@ -135,7 +135,7 @@ int tp_batch_seal(struct batch *batch);
 static inline void prefetch_lines(const void *start, size_t lines)
 {
     for (size_t line = 0; line < lines; line++)
-        __builtin_prefetch((const char *)start + line * CACHE_LINE);
+        prefetch((const char *)start + line * CACHE_LINE);
 }
 
 /* Any place up to this far past the end of `sorted` may be read, and prefetched. */

@@ -319,6 +319,23 @@ TEST_ROUNDS(an_outcome_changes_exactly_the_listed_ids_and_files, 4)
     tp_xact_log_close(xacts);
 }
 
+TEST(pages_of_pg_xact_are_zeroed_and_its_old_files_removed)
+{
+    struct fake *fake = fake_cluster();
+    struct page committed;
+    memset(&committed, 0x55, sizeof committed);
+    for (const char *const *name = WORDS("pg_xact/0000", "pg_xact/0001"); *name; name++)
+        fake_write(fake, *name, &committed, sizeof committed, 0);
+    APPEND(fake, TIDE_WAL_CLOG, CLOG_ZERO_PAGE, WORDS_32(32, 0));
+    APPEND(fake, TIDE_WAL_CLOG, CLOG_TRUNCATE, WORDS_32(32, 0, 32 * XACTS_PER_PAGE, 5));
+    EXPECT_OK(fake_replay(fake));
+    EXPECT_EQUAL(fake_size(fake, "pg_xact/0000"), -ENOENT);
+    struct xact_log *xacts;
+    EXPECT_OK(tp_xact_log_open(fake->io, fake->dir, false, &xacts));
+    EXPECT_EQUAL(tp_xact_log_get(xacts, 32 * XACTS_PER_PAGE + 9), XACT_IN_PROGRESS);
+    tp_xact_log_close(xacts);
+}
+
 TEST_ROUNDS(a_record_that_is_cut_short_is_damage, 6)
 {
     static const uint8_t kinds[][2] = {
