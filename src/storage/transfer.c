@@ -7,6 +7,9 @@
 
 /* Several requests of this size keep a device busier than one large one. */
 #define DIRECT_REQUEST_BYTES (256U << 10)
+/* The kernel caches a write in folios of its size, and ext4 walks a whole folio for each later
+ * write of one page in it. */
+#define BUFFERED_WRITE_BYTES (32U << 10)
 
 /* Neighbouring pages of one segment. */
 struct run {
@@ -106,13 +109,15 @@ static void add_run(struct batch *batch, struct run run)
     batch->runs[batch->run_count++] = run;
 }
 
-static size_t run_length(const struct storage *storage, const struct page_transfer *pages,
-                         size_t most)
+static size_t run_length(const struct batch *batch, const struct page_transfer *pages, size_t most)
 {
+    const struct storage *storage = batch->storage;
     const tide_directory_info *info = &storage->directory.info;
     most = MIN(most, info->segment_blocks - pages->block % info->segment_blocks);
     if (storage->is_direct)
         most = MIN(most, DIRECT_REQUEST_BYTES / info->page_size);
+    else if (batch->is_write)
+        most = MIN(most, BUFFERED_WRITE_BYTES / info->page_size);
     size_t count = 1;
     while (count < most && pages[count].files == pages->files &&
            pages[count].block == pages->block + count)
@@ -145,7 +150,7 @@ static int transfer(struct storage *storage, bool is_write, struct page_transfer
             memset(page++->page, 0, storage->directory.info.page_size);
             continue;
         }
-        size_t length = run_length(storage, page, (size_t)(end - page));
+        size_t length = run_length(&batch, page, (size_t)(end - page));
         if (is_write)
             note_written(page->files, page->block + (uint32_t)length);
         add_run(&batch, (struct run){page, length, NULL});

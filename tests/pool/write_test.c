@@ -28,14 +28,14 @@ TEST(a_checkpoint_writes_in_file_order_and_merges_neighbours)
     EXPECT_OK(tide_pool_checkpoint(pool));
     for (uint32_t i = 0; i < 200; i++) {
         uint32_t block = i / 2 * 37 % 100;
-        if (block % 10 < 8)
+        if (block % 5 < 4)
             write_blocks(rels[i % 2], block, block + 1, 2);
     }
     struct write_order order = {0};
     SIM_RULE(disk, .calls = SIM_WRITE, .path = REL_PATH "*", .is_lasting = true,
              .observe = expect_file_order, .argument = &order);
     EXPECT_OK(tide_pool_checkpoint(pool));
-    EXPECT_EQUAL(order.calls, 20);
+    EXPECT_EQUAL(order.calls, 40);
     EXPECT_EQUAL(order.bytes, 160 * PAGE_BYTES);
 
     uint64_t changes = sim_disk_count(disk, SIM_CHANGES);
