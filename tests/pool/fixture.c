@@ -185,7 +185,7 @@ int try_read(tide_rel *rel, tide_fork fork, uint32_t block, uint32_t *version)
 {
     tide_buf buf;
     int error = tide_buf_get(rel, fork, block, TIDE_LATCH_SHARED, &buf);
-    EXPECT_EQUAL(buf.page == NULL, error != 0);
+    EXPECT(error ? !buf.page : !!buf.page);
     if (!error)
         *version = version_of(buf.page, (struct stamp){tide_rel_id(rel).number, fork, block, 0});
     tide_buf_release(&buf);
