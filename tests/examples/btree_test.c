@@ -246,13 +246,15 @@ static uint32_t depth_of_shared_tree(void)
     return depth;
 }
 
-/* TIDEPOOL_CRASHES sets the number of power cuts in each round, apart from those in recovery. */
+/* TIDEPOOL_CRASHES sets the number of power cuts in each round. */
 TEST_ROUNDS(the_btree_survives_power_cuts, ROUNDS)
 {
     prepare(test_round, true);
-    struct crashes crashes = {disk, random_stream(test_round), open_store, abandon_store, 0};
-    uint32_t cuts = test_count_from("TIDEPOOL_CRASHES", 25);
-    for (uint32_t cut = 0; cut < cuts; cut++) {
+    struct crashes crashes = {.disk = disk,
+                              .dice = random_stream(test_round),
+                              .open = open_store,
+                              .abandon = abandon_store};
+    while (crashes.power_cuts < test_count_from("TIDEPOOL_CRASHES", 40)) {
         recover_through_cuts(&crashes);
         check_trees();
         cut_within(&crashes, 500);
@@ -262,10 +264,10 @@ TEST_ROUNDS(the_btree_survives_power_cuts, ROUNDS)
     }
     EXPECT_OK(open_store());
     check_trees();
-    EXPECT(depth_of_shared_tree() >= 3 && crashes.cuts_in_recovery > 0);
+    EXPECT(depth_of_shared_tree() >= 3 && crashes.crashes_in_recovery > 0);
     EXPECT_OK(tide_store_close(store));
-    printf("# %u crashes, %u more in recovery, %u commits\n", cuts, crashes.cuts_in_recovery,
-           commits());
+    printf("# %u power cuts and %u process deaths, %u of them in recovery; %u commits\n",
+           crashes.power_cuts, crashes.process_deaths, crashes.crashes_in_recovery, commits());
     fflush(stdout);
 }
 

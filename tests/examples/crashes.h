@@ -10,7 +10,8 @@ struct crashes {
     struct random dice;
     int (*open)(void);     /* Recovers. */
     void (*abandon)(void); /* Undoes a successful open, after the cut. */
-    uint32_t cuts_in_recovery;
+    uint32_t power_cuts, process_deaths;
+    uint32_t crashes_in_recovery; /* Of either kind. */
 };
 
 /* Cuts the power at one of the next calls that change the disk. */
@@ -24,10 +25,13 @@ static inline struct sim_watch *cut_within(struct crashes *crashes, uint32_t cal
 static inline void restart(struct crashes *crashes)
 {
     EXPECT_EQUAL(sim_disk_usage(crashes->disk).open_files, 0);
-    if (random_below(&crashes->dice, 5))
+    if (random_below(&crashes->dice, 5)) {
         sim_disk_restart(crashes->disk, random_next(&crashes->dice));
-    else
+        crashes->power_cuts++;
+    } else {
         sim_disk_resume(crashes->disk);
+        crashes->process_deaths++;
+    }
 }
 
 /* Opens, with the power cut again and again until one recovery gets through. */
@@ -43,7 +47,7 @@ static inline void recover_through_cuts(struct crashes *crashes)
         }
         if (!error)
             crashes->abandon();
-        crashes->cuts_in_recovery++;
+        crashes->crashes_in_recovery++;
         restart(crashes);
     }
 }

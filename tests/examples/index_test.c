@@ -181,11 +181,12 @@ static uint32_t check_rows(void)
 TEST(vacuum_keeps_the_btree_index_true_through_power_cuts)
 {
     disk = sim_disk_create();
-    struct crashes crashes = {disk, random_stream(0), open_all, abandon_all, 0};
+    struct crashes crashes = {
+        .disk = disk, .dice = random_stream(0), .open = open_all, .abandon = abandon_all};
     for (uint32_t i = 0; i < WRITERS; i++)
         writers[i] = (struct writer){.first_key = i * KEYS, .dice = random_stream(1 + i)};
 
-    for (uint32_t left = test_count_from("TIDEPOOL_CRASHES", 30); left; left--) {
+    while (crashes.power_cuts < test_count_from("TIDEPOOL_CRASHES", 30)) {
         recover_through_cuts(&crashes);
         check_rows();
         cut_within(&crashes, 200);

@@ -100,7 +100,10 @@ static void abandon_ledger(void)
 TEST_ROUNDS(the_ledger_survives_power_cuts, 4)
 {
     disk = sim_disk_create();
-    struct crashes crashes = {disk, random_stream(test_round), open_ledger, abandon_ledger, 0};
+    struct crashes crashes = {.disk = disk,
+                              .dice = random_stream(test_round),
+                              .open = open_ledger,
+                              .abandon = abandon_ledger};
     options.io = sim_disk_io(disk);
     options.frames = 24;
     options.segment_blocks = test_round % 2 ? 5 : 0;
@@ -108,7 +111,7 @@ TEST_ROUNDS(the_ledger_survives_power_cuts, 4)
         books[i] = (struct book){.id = {TIDE_DEFAULT_TABLESPACE, 1 + i, 100},
                                  .dice = random_stream(random_next(&crashes.dice))};
 
-    for (uint32_t left = test_count_from("TIDEPOOL_CRASHES", 40); left; left--) {
+    while (crashes.power_cuts < test_count_from("TIDEPOOL_CRASHES", 40)) {
         recover_through_cuts(&crashes);
         for (int i = 0; i < BOOKS; i++)
             check_book(&books[i]);
@@ -122,6 +125,6 @@ TEST_ROUNDS(the_ledger_survives_power_cuts, 4)
         restart(&crashes);
     }
     EXPECT(books[0].transfers + books[1].transfers + books[2].transfers > 100);
-    EXPECT(crashes.cuts_in_recovery > 0);
+    EXPECT(crashes.crashes_in_recovery > 0);
     sim_disk_destroy(disk);
 }

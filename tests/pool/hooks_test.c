@@ -211,6 +211,17 @@ TEST(no_page_is_written_before_its_log)
     EXPECT(sim_watch_hits(writes) > 0);
 }
 
+TEST(without_page_lsns_the_whole_log_is_flushed)
+{
+    start_logged_pool();
+    close_pool();
+    options.format = &(tide_page_format){.name = checked_format.name};
+    open_pool();
+    EXPECT_OK(tide_rel_flush(make_rel(7, 1)));
+    EXPECT(flushed_lsn == UINT64_MAX);
+    close_pool();
+}
+
 TEST_ROUNDS(a_checkpoint_never_completes_over_half_a_removal, LENGTH_OF(removals))
 {
     start_logged_pool();
