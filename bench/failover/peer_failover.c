@@ -9,20 +9,33 @@ static const char *for_each_table(const struct scenario *scenario, const char *s
                        quote_text(statement), scenario->relations);
 }
 
-const char *filling_sql(const struct scenario *scenario)
+static const char *creating_sql(const struct scenario *scenario)
 {
     return for_each_table(scenario,
-                          format_text("create table t%%1$s as select n a, n b, n c, n d, n e, n f "
-                                      "from generate_series(1::bigint, %" PRIu64 ") n",
-                                      (uint64_t)scenario->pages * ROWS_PER_PAGE));
+                          "create table t%1$s (a int8, b int8, c int8, d int8, e int8, f int8)");
 }
 
-const char *emptying_sql(const struct scenario *scenario)
+static const char *filling_sql(const struct scenario *scenario)
+{
+    return for_each_table(scenario, format_text("insert into t%%1$s select n, 0, 0, 0, 0, 0 "
+                                                "from generate_series(0, %" PRIu64 ") n",
+                                                (uint64_t)scenario->pages * ROWS_PER_PAGE - 1));
+}
+
+static const char *emptying_sql(const struct scenario *scenario)
 {
     if (scenario->is_truncate)
         return for_each_table(scenario, "truncate t%1$s");
     return format_text("%s%s", for_each_table(scenario, "delete from t%1$s"),
                        for_each_table(scenario, "vacuum t%1$s"));
+}
+
+/* PostgreSQL looks up the pages only of relations whose size it has cached, as a standby that has
+ * followed the filling has. So the log must touch each relation before it is dropped. */
+const char *scenario_as_script(const struct scenario *scenario)
+{
+    return format_text(scenario->is_truncate ? "%scheckpoint;\n%s%s" : "%s%scheckpoint;\n%s",
+                       creating_sql(scenario), filling_sql(scenario), emptying_sql(scenario));
 }
 
 /* Commits, and waits until the standby has got as far with that commit as `level` says. */
@@ -57,7 +70,8 @@ double fail_over_postgres(const struct scenario *scenario, const struct postgres
     pg_start(standby);
     struct pg_session *on_primary = pg_connect(primary), *on_standby = pg_connect(standby);
 
-    pg_query(on_primary, "create table witness (a int);\n%s", filling_sql(scenario));
+    pg_query(on_primary, "create table witness (a int);\n%s%s", creating_sql(scenario),
+             filling_sql(scenario));
     testify(on_primary, "remote_apply");
     pg_query(on_standby, "select pg_wal_replay_pause()");
     pg_query(on_primary, "%s", emptying_sql(scenario));

@@ -36,8 +36,7 @@ double fail_over_postgres(const struct scenario *scenario, const struct postgres
 /* Moves primary/ and standby/ of Tidepool's last failover into a folder. */
 void keep_last_failover(const char *dir);
 
-/* The two halves of PostgreSQL's work, as psql scripts. */
-const char *filling_sql(const struct scenario *scenario);
-const char *emptying_sql(const struct scenario *scenario);
+/* PostgreSQL's work as a psql script, with a checkpoint at which replay is to start. */
+const char *scenario_as_script(const struct scenario *scenario);
 
 #endif

@@ -183,8 +183,8 @@ static size_t draw_panels(FILE *script, size_t total_px)
                     (double)height_px / (double)total_px);
             fprintf(script, "set title %s font ',14'\nset border 3\nset tics nomirror\n",
                     literal(table->title));
-            fprintf(script, "set key %s top Left reverse samplen 2\n",
-                    plot_columns > 1 ? "left" : "outside right");
+            fprintf(script, "set key %s Left reverse samplen 2\n",
+                    plot_columns > 1 ? "below center" : "outside right top");
             struct words subjects = measured_subjects(table);
             (table->x_parameter ? draw_curves : draw_bars)(script, table, &subjects);
         }
