@@ -43,7 +43,7 @@ typedef struct {
      * if anything was logged. 0 turns either off. */
     uint64_t checkpoint_log_bytes;
     uint32_t checkpoint_interval_ms;
-    /* The log is flushed in the background this often. 0: only when a commit or a page needs it. */
+    /* The log is flushed in the background this often, and after each megabyte. 0: only then. */
     uint32_t flush_interval_ms;
     /* A power of two from 1 MiB to 1 GiB. 0: the directory's, or 16 MiB in a new one. */
     uint32_t log_segment_bytes;

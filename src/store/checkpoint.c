@@ -102,9 +102,9 @@ static bool is_idle(tide_store *store)
         return false;
     if (atomic_load(&store->is_replaying))
         return atomic_load(&store->restart_lsn) == tp_store_get_control(store).redo_lsn;
-    lock_acquire(&store->writer->append_lock);
+    append_lock_acquire(&store->writer->append_lock);
     bool is_covered = store->writer->records == store->records_when_idle;
-    lock_release(&store->writer->append_lock);
+    append_lock_release(&store->writer->append_lock);
     return is_covered;
 }
 

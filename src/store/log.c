@@ -1,6 +1,6 @@
 /* Logging a change: which pages need their image, and whether they may still be logged at all. */
 #include "store/state.h"
-#include "wal/encode.h"
+#include "wal/append.h"
 
 enum {
     CHECKPOINT_CAME_BETWEEN = 1,
@@ -60,17 +60,13 @@ static int try_to_log(tide_store *store, const tide_wal_record *record, tide_buf
     struct wal_draft draft;
     tide_lsn image_lsn = atomic_load_explicit(&store->image_lsn, memory_order_relaxed);
     unsigned image_count = choose_images(record, bufs, image_lsn, images);
-    int result = tp_wal_draft(&draft, record, images);
+    int result = wal_draft_begin(&draft, record, images);
     if (UNLIKELY(result))
         return tp_wal_writer_fail(writer, result);
 
-    lock_acquire(&writer->append_lock);
+    append_lock_acquire(&writer->append_lock);
     result = check_pages(store, record, bufs, image_lsn);
-    if (LIKELY(!result)) {
-        wal_seal_record(draft.record, writer->last_lsn);
-        result = tp_wal_append(writer, draft.record);
-    }
-    if (LIKELY(!result)) {
+    if (LIKELY(!result && !(result = wal_append_draft(writer, &draft)))) {
         *end_lsn = atomic_load_explicit(&writer->end_lsn, memory_order_relaxed);
         if (image_count)
             store->page_images += image_count;
@@ -79,8 +75,8 @@ static int try_to_log(tide_store *store, const tide_wal_record *record, tide_buf
             store->records_when_idle = writer->records + 1;
         }
     }
-    lock_release(&writer->append_lock);
-    tp_wal_discard_draft(&draft);
+    append_lock_release(&writer->append_lock);
+    wal_draft_end(&draft);
     return result;
 }
 

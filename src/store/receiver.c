@@ -2,6 +2,7 @@
 
 #include "storage/file.h"
 #include "store/holds.h"
+#include "wal/append.h"
 #include "wal/reader.h"
 #include "wal/record.h"
 #include "wal/survey.h"
@@ -71,9 +72,9 @@ static int take_record(struct receiver *receiver, const tide_wal_record *record)
     int error = follow_timeline(receiver, record);
     if (error)
         return error;
-    lock_acquire(&writer->append_lock);
+    append_lock_acquire(&writer->append_lock);
     error = tp_wal_append(writer, header);
-    lock_release(&writer->append_lock);
+    append_lock_release(&writer->append_lock);
     receiver->last_header = *header;
     if (!error && received_lsn(receiver) != record->end_lsn)
         return tide_fail(-EBADMSG, "no store wrote the record at " TIDE_LSN_FORMAT " in %s",

@@ -100,7 +100,9 @@ int tp_store_switch_timeline(tide_store *store, uint32_t timeline, bool is_stand
         memset(control.standby_name, 0, sizeof control.standby_name);
     error = tp_store_save_control(store, &control);
     lock_release(&store->control_lock);
-    return error ? error : tp_wal_switch_timeline(writer, timeline);
+    if (!error)
+        tp_wal_switch_timeline(writer, timeline);
+    return error;
 }
 
 static int log_sizes_of(void *argument, tide_relid id)

@@ -255,9 +255,9 @@ void tide_store_get_stats(tide_store *store, tide_store_stats *out)
         .flushes = atomic_load(&writer->flushes),
         .checkpoints = atomic_load(&store->checkpoints),
     };
-    lock_acquire(&writer->append_lock);
+    append_lock_acquire(&writer->append_lock);
     out->end_lsn = atomic_load(&writer->end_lsn);
     out->records = writer->records;
     out->page_images = store->page_images;
-    lock_release(&writer->append_lock);
+    append_lock_release(&writer->append_lock);
 }

@@ -1,5 +1,5 @@
 /* The writer's input side: laying records out in the ring. */
-#include "wal/writer.h"
+#include "wal/append.h"
 
 #include <string.h>
 
@@ -62,7 +62,7 @@ int tp_wal_append(struct wal_writer *writer, const struct wal_record_header *rec
 
     if (lsn % WAL_PAGE_BYTES == 0)
         lsn = start_page(writer, lsn, 0);
-    writer->last_lsn = lsn;
+    tide_lsn start_lsn = lsn;
     for (size_t room; UNLIKELY(count > (room = WAL_PAGE_BYTES - lsn % WAL_PAGE_BYTES));) {
         memcpy(wal_ring_at(writer, lsn), bytes, room);
         bytes += room;
@@ -72,8 +72,6 @@ int tp_wal_append(struct wal_writer *writer, const struct wal_record_header *rec
     tide_lsn end_lsn = wal_align(lsn + count);
     memset(wal_ring_at(writer, end_lsn - 8), 0, 8);
     memcpy(wal_ring_at(writer, lsn), bytes, count);
-
-    writer->records++;
-    atomic_store_explicit(&writer->end_lsn, end_lsn, memory_order_release);
+    wal_publish(writer, start_lsn, end_lsn);
     return 0;
 }

@@ -1,36 +1,4 @@
-/* A record's CRC-32C. Most records are so short that a library's set-up for its vector loop would
- * cost several times the work, so they take the CPU's own instruction, where there is one. */
-#include "wal/record.h"
-
-#include <isa-l/crc.h>
-
-#ifdef __SSE4_2__
-#include <nmmintrin.h>
-
-#define SHORT_BYTES 256
-
-static ALWAYS_INLINE uint32_t short_crc(uint32_t crc, const uint8_t *bytes, size_t count)
-{
-    struct fields fields = {bytes, bytes + count, false};
-    while (fields_left(&fields) >= sizeof(uint64_t))
-        crc = (uint32_t)_mm_crc32_u64(crc, TAKE(&fields, uint64_t));
-    if (count & sizeof(uint32_t))
-        crc = _mm_crc32_u32(crc, TAKE(&fields, uint32_t));
-    if (count & sizeof(uint16_t))
-        crc = _mm_crc32_u16(crc, TAKE(&fields, uint16_t));
-    return count & 1 ? _mm_crc32_u8(crc, *fields.next) : crc;
-}
-#endif
-
-static ALWAYS_INLINE uint32_t add_to_crc(uint32_t crc, const void *bytes, size_t count)
-{
-#ifdef __SSE4_2__
-    if (LIKELY(count <= SHORT_BYTES))
-        return short_crc(crc, bytes, count);
-#endif
-    assert(count <= INT_MAX);
-    return crc32_iscsi((unsigned char *)bytes, (int)count, crc);
-}
+#include "wal/checksum.h"
 
 uint32_t KERNEL(tp_crc32c)(uint32_t crc, const void *bytes, size_t count)
 {

@@ -11,26 +11,33 @@ struct wal_image {
     uint16_t hole_bytes;
 };
 
-/* The most that a record takes beside its images and data. */
-#define WAL_MAX_HEADERS_BYTES 1024U
+/* The room that encoding needs. images[i] is for the record's block i. */
+static inline size_t wal_encoding_bytes(const tide_wal_record *record,
+                                        const struct wal_image *images)
+{
+    size_t block_header_bytes = sizeof(struct wal_block_header) + sizeof(struct wal_image_header) +
+                                sizeof(tide_relid) + sizeof(uint32_t);
+    size_t data_header_bytes = 1 + sizeof(uint32_t), padding_bytes = sizeof(uint64_t);
+    size_t bytes =
+        sizeof(struct wal_record_header) + data_header_bytes + record->data_bytes + padding_bytes;
+    for (unsigned i = 0; i < record->block_count; i++)
+        bytes += block_header_bytes + (images[i].page ? WAL_IMAGE_BYTES - images[i].hole_bytes
+                                                      : record->blocks[i].data_bytes);
+    return bytes;
+}
 
-/* Room for all but the largest records, to keep on the stack. */
-struct wal_draft {
-    struct wal_record_header *record; /* Its checksum is yet to take in the header itself. */
-    _Alignas(CACHE_LINE) uint8_t room[3 * WAL_IMAGE_BYTES];
-};
+/* Writes the record and the zeros that pad it. Returns the checksum of all after its header. */
+DECLARE_KERNEL(uint32_t, tp_wal_encode, const tide_wal_record *record,
+               const struct wal_image *images, tide_lsn previous_lsn,
+               struct wal_record_header *out);
 
-/* Encodes a record with images[i] for its block i. Fails only with -ENOMEM. */
-int tp_wal_draft(struct wal_draft *draft, const tide_wal_record *record,
-                 const struct wal_image *images);
-void tp_wal_discard_draft(struct wal_draft *draft);
-
-/* Links a drafted record to the one before it, and finishes its checksum. */
-static inline void wal_seal_record(struct wal_record_header *record, tide_lsn previous_lsn)
+/* Links an encoded record to another one before it. */
+static inline void wal_relink(struct wal_record_header *record, uint32_t body_checksum,
+                              tide_lsn previous_lsn)
 {
     record->previous_lsn = previous_lsn;
     record->checksum =
-        ~tp_crc32c(record->checksum, record, offsetof(struct wal_record_header, checksum));
+        ~tp_crc32c(body_checksum, record, offsetof(struct wal_record_header, checksum));
 }
 
 #endif

@@ -6,8 +6,7 @@
 
 #include <stdio.h>
 
-#define DRAFT_FILE  "segment.new"
-#define ZEROS_BYTES (128U << 10) /* Larger writes make page-cache folios that are slow to sync. */
+#define DRAFT_FILE "segment.new"
 
 /* ---- Listing ---- */
 
@@ -85,7 +84,7 @@ static int rename_segment(const struct wal_folder *folder, struct wal_segment fr
 static int zero_file(const struct wal_folder *folder, const char *path, int flags, uint32_t offset,
                      bool should_fill)
 {
-    static char zeros[ZEROS_BYTES]; /* Never written. */
+    static char zeros[WAL_WRITE_BYTES]; /* Never written. */
     const tide_io *io = folder->io;
     int file = tp_file_open(io, path, O_WRONLY | flags);
     if (file < 0)
@@ -94,7 +93,7 @@ static int zero_file(const struct wal_folder *folder, const char *path, int flag
     if (error)
         (void)tp_fail_errno(error, "cannot reserve space for %s", path);
     while (!error && should_fill && offset < folder->segment_bytes) {
-        uint32_t bytes = ZEROS_BYTES - offset % ZEROS_BYTES;
+        uint32_t bytes = WAL_WRITE_BYTES - offset % WAL_WRITE_BYTES;
         error = tp_file_write(io, file, path, zeros, bytes, offset);
         offset += bytes;
     }

@@ -7,6 +7,9 @@
 
 #include "wal/format.h"
 
+/* Longer writes make page-cache folios so large that each later commit in them syncs slower. */
+#define WAL_WRITE_BYTES (64U << 10)
+
 struct wal_folder {
     const tide_io *io;
     uint64_t system_id;

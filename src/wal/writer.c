@@ -1,4 +1,4 @@
-/* The writer's output side: turns, writes and syncs, and its life from open to close. */
+/* The writer's output side: writes and syncs, and its life from open to close. */
 #include "wal/writer.h"
 
 #include "base/memory.h"
@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-/* Filling a new segment with zeros writes it twice, which pays only if it is synced this often. */
-#define FLUSHES_WORTH_FILLING 64
+/* Filling a new segment with zeros writes it twice, which pays only with a sync this often. */
+#define FILL_WORTHY_FLUSH_BYTES (256U << 10)
 
 /* ---- Failure ---- */
 
@@ -33,13 +33,16 @@ int tp_wal_writer_failure(struct wal_writer *writer)
     return tp_fail_within(error, "the log has failed, so the store must be opened again");
 }
 
-/* ---- The open segment. These need the turn. ---- */
+/* ---- Writing and syncing. These need write_lock, unless they take it. ---- */
 
+/* Needs only sync_lock. */
 static int sync_file(struct wal_writer *writer)
 {
-    if (writer->file < 0 || !writer->folder.should_sync)
-        return 0;
-    return tp_file_sync(writer->folder.io, writer->file, writer->file_path);
+    int error = wal_writer_check(writer);
+    if (error || writer->file < 0 || !writer->folder.should_sync)
+        return error;
+    return tp_wal_writer_fail(writer,
+                              tp_file_sync(writer->folder.io, writer->file, writer->file_path));
 }
 
 static void close_file(struct wal_writer *writer)
@@ -49,7 +52,17 @@ static void close_file(struct wal_writer *writer)
     writer->file = -1;
 }
 
-/* A failure may leave a name that is not durable, so it must fail the log: rule 1. */
+/* Rule 1. No sync can then begin until write_lock is released. */
+static int leave_file(struct wal_writer *writer)
+{
+    lock_acquire(&writer->sync_lock);
+    int error = sync_file(writer);
+    close_file(writer);
+    lock_release(&writer->sync_lock);
+    return error;
+}
+
+/* Needs no lock. A failure may leave a name that is not durable, so it must fail the log. */
 static int provide_segment(struct wal_writer *writer, uint64_t number)
 {
     lock_acquire(&writer->segments_lock);
@@ -70,10 +83,10 @@ static int open_file(struct wal_writer *writer, uint64_t number)
     uint64_t flushes = atomic_load(&writer->flushes);
     if (writer->file >= 0)
         atomic_store(&writer->should_fill_segments,
-                     flushes - writer->flushes_before_file >= FLUSHES_WORTH_FILLING);
+                     flushes - writer->flushes_before_file >=
+                         writer->folder.segment_bytes / FILL_WORTHY_FLUSH_BYTES);
     writer->flushes_before_file = flushes;
-    int error = sync_file(writer); /* Rule 1. */
-    close_file(writer);
+    int error = leave_file(writer);
     if (error || (error = provide_segment(writer, number)) ||
         (error = wal_segment_path(writer->file_path, &writer->folder,
                                   (struct wal_segment){number, writer->timeline})))
@@ -100,12 +113,9 @@ static int write_pages(struct wal_writer *writer, uint8_t *pages, tide_lsn lsn, 
 static int write_ring(struct wal_writer *writer, tide_lsn end_lsn)
 {
     tide_lsn lsn = atomic_load(&writer->written_lsn);
-    if (lsn == end_lsn)
-        return 0;
-    uint32_t stretch_bytes = MIN(writer->folder.segment_bytes, WAL_RING_BYTES);
     tide_lsn last_page_lsn = wal_page_start(end_lsn);
     for (lsn = wal_page_start(lsn); lsn < last_page_lsn;) {
-        size_t bytes = MIN(last_page_lsn - lsn, stretch_bytes - lsn % stretch_bytes);
+        size_t bytes = MIN(last_page_lsn - lsn, WAL_WRITE_BYTES - lsn % WAL_WRITE_BYTES);
         int error = write_pages(writer, wal_ring_at(writer, lsn), lsn, bytes);
         if (error)
             return error;
@@ -120,84 +130,51 @@ static int write_ring(struct wal_writer *writer, tide_lsn end_lsn)
     return write_pages(writer, writer->last_page, last_page_lsn, WAL_PAGE_BYTES);
 }
 
-/* Writes, and perhaps syncs, all that has been appended. */
-static int write_out(struct wal_writer *writer, bool should_flush)
+static int write_out(struct wal_writer *writer, tide_lsn lsn)
 {
     tide_lsn end_lsn = atomic_load(&writer->end_lsn);
     int error = wal_writer_check(writer);
-    if (error || (error = tp_wal_writer_fail(writer, write_ring(writer, end_lsn))))
+    if (error || atomic_load(&writer->written_lsn) >= MIN(lsn, end_lsn))
         return error;
-    atomic_store(&writer->written_lsn, end_lsn);
-    if (!should_flush || (error = tp_wal_writer_fail(writer, sync_file(writer))))
-        return error;
-    atomic_store(&writer->durable_lsn, end_lsn);
-    atomic_fetch_add(&writer->flushes, 1);
-    return 0;
-}
-
-/* ---- Turns ---- */
-
-/* Takes the turn, or else returns false once another thread's turn has ended. */
-static bool take_turn(struct wal_writer *writer, uint32_t turns)
-{
-    if (turns % 2 == 0)
-        return atomic_compare_exchange_strong(&writer->turns, &turns, turns + 1);
-    atomic_fetch_add(&writer->waiters, 1);
-    tp_futex_wait(&writer->turns, turns);
-    atomic_fetch_sub(&writer->waiters, 1);
-    return false;
-}
-
-static void end_turn(struct wal_writer *writer)
-{
-    atomic_fetch_add(&writer->turns, 1);
-    if (atomic_load(&writer->waiters))
-        tp_futex_wake(&writer->turns, INT_MAX);
-}
-
-static int advance(struct wal_writer *writer, tide_lsn lsn, bool should_flush)
-{
-    const _Atomic tide_lsn *progress = should_flush ? &writer->durable_lsn : &writer->written_lsn;
-    tide_lsn end_lsn = atomic_load(&writer->end_lsn);
-    if (lsn > end_lsn && !atomic_load(&writer->is_sound))
-        return tp_wal_writer_failure(writer);
-    for (lsn = MIN(lsn, end_lsn);;) {
-        uint32_t turns = atomic_load(&writer->turns);
-        if (atomic_load(progress) >= lsn)
-            return 0;
-        if (take_turn(writer, turns))
-            break;
-    }
-    int error = write_out(writer, should_flush);
-    end_turn(writer);
+    if (!(error = tp_wal_writer_fail(writer, write_ring(writer, end_lsn))))
+        atomic_store(&writer->written_lsn, end_lsn);
     return error;
 }
 
 int tp_wal_write(struct wal_writer *writer, tide_lsn lsn)
 {
-    return advance(writer, lsn, false);
-}
-
-int tp_wal_flush(struct wal_writer *writer, tide_lsn lsn)
-{
-    return advance(writer, lsn, true);
-}
-
-int tp_wal_switch_timeline(struct wal_writer *writer, uint32_t timeline)
-{
-    lock_acquire(&writer->append_lock);
-    int error = tp_wal_flush(writer, UINT64_MAX);
-    if (!error) {
-        while (!take_turn(writer, atomic_load(&writer->turns)))
-            continue;
-        close_file(writer);
-        lock_acquire(&writer->segments_lock);
-        writer->timeline = timeline;
-        lock_release(&writer->segments_lock);
-        end_turn(writer);
-    }
-    lock_release(&writer->append_lock);
+    lock_acquire(&writer->write_lock);
+    int error = write_out(writer, lsn);
+    lock_release(&writer->write_lock);
     return error;
+}
+
+int tp_wal_write_and_sync(struct wal_writer *writer)
+{
+    lock_acquire(&writer->write_lock);
+    int error = write_out(writer, UINT64_MAX);
+    tide_lsn written_lsn = atomic_load(&writer->written_lsn);
+    lock_acquire(&writer->sync_lock);
+    lock_release(&writer->write_lock);
+    if (!error && !(error = sync_file(writer)))
+        atomic_store(&writer->durable_lsn, written_lsn);
+    lock_release(&writer->sync_lock);
+    return error;
+}
+
+void tp_wal_switch_timeline(struct wal_writer *writer, uint32_t timeline)
+{
+    append_lock_acquire(&writer->append_lock);
+    lock_acquire(&writer->write_lock);
+    lock_acquire(&writer->sync_lock);
+    assert(atomic_load(&writer->durable_lsn) == atomic_load(&writer->end_lsn));
+    close_file(writer);
+    lock_acquire(&writer->segments_lock);
+    writer->timeline = timeline;
+    lock_release(&writer->segments_lock);
+    lock_release(&writer->sync_lock);
+    lock_release(&writer->write_lock);
+    append_lock_release(&writer->append_lock);
 }
 
 int tp_wal_release_before(struct wal_writer *writer, tide_lsn lsn, uint64_t spare_bytes)
@@ -223,6 +200,8 @@ static void drain(void *argument)
     uint32_t segment_bytes = writer->folder.segment_bytes;
     if (tp_wal_write(writer, UINT64_MAX))
         return;
+    if (writer->folder.should_sync)
+        tp_worker_wake(&writer->flusher);
     tide_lsn end_lsn = atomic_load(&writer->end_lsn);
     if (end_lsn % segment_bytes >= segment_bytes / 2)
         (void)provide_segment(writer, end_lsn / segment_bytes + 1);
@@ -265,7 +244,7 @@ int tp_wal_writer_open(const struct wal_folder *folder, uint32_t timeline, struc
     int error = load_last_page(writer, end.end_lsn);
     if (!error)
         error = tp_worker_start(&writer->drainer, "tide-log-write", drain, writer, 0);
-    if (!error && flush_interval_ms)
+    if (!error)
         error = tp_worker_start(&writer->flusher, "tide-log-flush", flush_all, writer,
                                 flush_interval_ms);
     if (error) {
