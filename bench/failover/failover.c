@@ -19,7 +19,7 @@ const char *parse_relation_count(const char *text, void *target)
 static const struct cli_option options[] = {
     {"relations", "N", "How many relations the primary empties (default: 1000)",
      parse_relation_count, &relation_count},
-    {"relation-size", "SIZE", "The size of each (default: 8kB, one page of rows)", parse_size,
+    {"relation-size", "SIZE", "Each relation's size (default: 8kB, one page of rows)", parse_size,
      &relation_bytes},
     {"keep", "DIR", "Leave the last run's primary/ and standby/ in this new or empty folder",
      parse_new_folder, &keep_dir},

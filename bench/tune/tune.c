@@ -45,10 +45,11 @@ static void cool_caches(void)
     keep_value(memchr(other_data, 0, COOLING_BYTES) != NULL);
 }
 
-static struct cell *point_cell(const struct series *series, uint32_t divisor, const char *subject)
+static struct cell *point_cell(struct table *table, const struct series *series, uint32_t divisor,
+                               const char *subject)
 {
     const char *name = format_text("%s, frames/%u", series->name, divisor);
-    struct cell *cell = bench_cell(series->table, name, subject);
+    struct cell *cell = bench_cell(table, name, subject);
     uint64_t blocks = series->pool_bytes / PAGE_BYTES / divisor;
     cell_parameter(cell, "pool_bytes", (double)series->pool_bytes);
     if (series->resident_percent)
@@ -60,8 +61,8 @@ static struct cell *point_cell(const struct series *series, uint32_t divisor, co
 
 static void add_point(struct series *series, unsigned run, struct point point)
 {
-    struct cell *lookup = point_cell(series, point.divisor, "lookup");
-    struct cell *scan = point_cell(series, point.divisor, "scan");
+    struct cell *lookup = point_cell(series->table, series, point.divisor, "lookup");
+    struct cell *scan = point_cell(series->table, series, point.divisor, "scan");
     cell_add(lookup, point.lookup);
     cell_add(scan, point.scan);
     size_t index = series->runs[run].count++;
@@ -92,46 +93,92 @@ static struct series *add_series(struct sweep *sweep, uint64_t pool_bytes, uint6
     return series;
 }
 
-static double time_drop(struct side *side, const struct page_ref *pages, uint32_t count,
+/* One side's pool, for one series. */
+struct trial {
+    struct series *series;
+    struct side *side;
+    struct table *peer_table; /* NULL for Tidepool. */
+    enum visit load;
+};
+
+/* PostgreSQL scans unless it is in recovery, and then chooses by its own threshold. */
+static double time_drop(const struct trial *trial, const struct page_ref *pages, uint32_t count,
                         tide_drop_path path)
 {
-    must(tide_pool_set_drop_path(our_pool(side), path));
-    side->visit(side, pages, count, VISIT_LOAD);
+    struct side *side = trial->side;
+    if (!trial->peer_table)
+        must(tide_pool_set_drop_path(our_pool(side), path));
+    side->visit(side, pages, count, trial->load);
     cool_caches();
-    return checked_ns(side->subject, "tune", side->discard(side, pages->relation, true), 0) / 1000;
+    struct outcome outcome = side->discard(side, pages->relation, path == TIDE_DROP_LOOKUP);
+    return checked_ns(side->subject, trial->series->name, outcome, 0) / 1000;
+}
+
+static void add_peer_point(const struct trial *trial, struct point point)
+{
+    const char *subject = trial->side->subject, *scanning = format_text("%s-primary", subject);
+    cell_add(point_cell(trial->peer_table, trial->series, point.divisor, subject), point.lookup);
+    cell_add(point_cell(trial->peer_table, trial->series, point.divisor, scanning), point.scan);
 }
 
 /* The relation takes over the frames of placeholder `index`, and keeps them afterwards. */
-static void time_point(const struct sweep *sweep, struct series *series, struct side *side,
-                       uint32_t index, uint32_t resident)
+static void time_point(const struct trial *trial, uint32_t index, uint32_t resident, unsigned runs)
 {
+    struct side *side = trial->side;
     uint32_t relation = FIRST_VICTIM + index, blocks = side->frames / divisors[index];
     side->discard(side, index, true);
     side->create(side, relation, TIDE_FORK_MAIN, blocks);
     uint64_t rng = bench.seed;
-    for (unsigned run = 0; run < sweep->run_count; run++) {
+    for (unsigned run = 0; run < runs; run++) {
         struct page_ref *pages = random_pages(relation, resident, blocks, &rng);
         struct point point = {.divisor = divisors[index]};
-        point.lookup = time_drop(side, pages, resident, TIDE_DROP_LOOKUP);
-        point.scan = time_drop(side, pages, resident, TIDE_DROP_SCAN);
-        add_point(series, run, point);
-        if (run + 1 == sweep->run_count)
-            side->visit(side, pages, resident, VISIT_LOAD);
+        for (unsigned turn = run; turn < run + 2; turn++) { /* The paths take turns to go first. */
+            if (turn % 2)
+                point.scan = time_drop(trial, pages, resident, TIDE_DROP_SCAN);
+            else
+                point.lookup = time_drop(trial, pages, resident, TIDE_DROP_LOOKUP);
+        }
+        if (trial->peer_table)
+            add_peer_point(trial, point);
+        else
+            add_point(trial->series, run, point);
+        if (run + 1 == runs)
+            side->visit(side, pages, resident, trial->load);
         free(pages);
     }
+}
+
+static void run_trial(struct trial trial, unsigned runs)
+{
+    uint32_t resident[MAX_POINTS];
+    for (size_t i = 0; i < MAX_POINTS; i++)
+        resident[i] = (uint32_t)MAX(1, trial.side->frames / divisors[i] *
+                                           trial.series->resident_percent / 100);
+    fill_scattered(trial.side, resident, MAX_POINTS, trial.load);
+    for (uint32_t i = 0; i < MAX_POINTS; i++)
+        time_point(&trial, i, resident[i], runs);
+    trial.side->close(trial.side);
 }
 
 static void sweep_drops(const struct sweep *sweep, struct series *series)
 {
     tide_pool_options pool = pool_options_for(series->pool_bytes);
-    struct side *side = open_hollow_side(pool);
-    uint32_t resident[MAX_POINTS];
-    for (size_t i = 0; i < MAX_POINTS; i++)
-        resident[i] = (uint32_t)MAX(1, side->frames / divisors[i] * series->resident_percent / 100);
-    fill_scattered(side, resident, MAX_POINTS, VISIT_LOAD);
-    for (uint32_t i = 0; i < MAX_POINTS; i++)
-        time_point(sweep, series, side, i, resident[i]);
-    side->close(side);
+    run_trial((struct trial){series, open_hollow_side(pool), NULL, VISIT_LOAD}, sweep->run_count);
+
+    struct table *table = bench_table(sweep->unit, "PostgreSQL's drop time: %s", series->name);
+    table_omit_from_plot(table);
+    table_note(table, "In recovery PostgreSQL 14 and later look up below frames/32; \"-primary\" "
+                      "always scans. These times play no part in the advice.");
+    for (size_t index = 1; index < SIDE_COUNT; index++) {
+        const char *subject = side_subject(index);
+        const char *shortage = side_shortage(index, pool, pool.frames);
+        table_compare(table, format_text("%s-primary", subject), subject);
+        if (shortage)
+            cell_skip(bench_cell(table, series->name, subject), shortage);
+        else
+            run_trial((struct trial){series, side_open(index, pool), table, VISIT_WRITE},
+                      sweep->run_count);
+    }
 }
 
 static struct scenario scenario_for(uint64_t pool_bytes, uint32_t divisor)
@@ -179,9 +226,9 @@ static void sweep_pool(struct sweep *sweep, uint64_t pool_bytes)
 
 static void settle_options(void)
 {
-    if (bench.peer_count)
-        die_usage("tune finds Tidepool's threshold; PostgreSQL's is fixed when it is compiled. "
-                  "To compare their drops, run tidepool bench drop --postgres BINDIR");
+    if (bench.peer_count && is_failover)
+        die_usage("--postgres is not for tune --failover, since PostgreSQL's standby cannot be "
+                  "told which path to take; try tidepool failover --postgres BINDIR");
     if (relation_count && !is_failover)
         die_usage("--relations needs --failover");
     if (resident_percents.count && is_failover)
@@ -212,6 +259,7 @@ static int run_tune(const char *const *operands)
     bench_begin();
     for (size_t i = 0; i < sizes.count; i++)
         sweep_pool(&sweep, sizes.items[i]);
+    bench_flush();
     if (sweep.series_count)
         report_sweep(&sweep);
     plot_columns = MIN(is_failover ? sizes.count : resident_percents.count, 3);

@@ -132,6 +132,16 @@ TEST(tune_recommends_from_the_times_that_it_reports)
     EXPECT(number_at(run, "worst_loss_percent") <= number_at(run, "default_worst_loss_percent"));
 }
 
+POSTGRES_TEST(tune_times_postgres_on_the_same_relations)
+{
+    json_object *run = expect_json(
+        WORDS("tune", "--pool=16MB", "--resident=10", "--quick", "--postgres", postgres_bindir()));
+    for (const char *const *subject = WORDS("lookup", "postgres", "postgres-primary"); *subject;
+         subject++)
+        EXPECT(number_at(result_for(run, "16 MB, 10% resident, frames/64", *subject), "blocks") ==
+               32);
+}
+
 TEST(tune_gives_its_pages_no_memory)
 {
     expect_success(WORDS("tune", "--pool=2GB", "--resident=1", "--quick"));
