@@ -14,7 +14,8 @@ struct ledger;
 
 /* Opens an absolute `dir`, and recovers it. The options must name an `io`. */
 int ledger_open(const char *dir, tide_pool_options options, struct ledger **out);
-/* Frees the ledger even if its last checkpoint fails: the journal still has every transfer. */
+/* No page may be held. Frees the ledger even if its last checkpoint fails: the journal still has
+ * every transfer. */
 int ledger_close(struct ledger *ledger);
 
 tide_pool *ledger_pool(struct ledger *ledger);
