@@ -42,7 +42,7 @@ TEST_ROUNDS(every_crash_leaves_a_prefix_with_all_commits, 16)
     fixture.options.recovery_threads = 1 + test_round / 2 % 2;
     model_start(&model, 1000 + test_round);
 
-    for (unsigned left = count_from_environment("TIDEPOOL_CRASHES", 90); left--;) {
+    for (unsigned left = test_count_from("TIDEPOOL_CRASHES", 90); left--;) {
         enum crash crash = arrange_crash(fixture.disk, &random, 500);
         int error = fixture_try_open(&fixture) ?: model_check(&model, fixture.store);
         for (unsigned step = 0; step < MAX_STEPS && !error; step++)
@@ -150,7 +150,7 @@ TEST_ROUNDS(threads_lose_no_commit_and_tear_no_change, 4)
     make_counters(fixture.store, 3, TELLERS);
     EXPECT_OK(tide_store_flush(fixture.store, TIDE_LSN_ALL));
 
-    for (unsigned left = count_from_environment("TIDEPOOL_CRASHES", 90) / 4;; left--) {
+    for (unsigned left = test_count_from("TIDEPOOL_CRASHES", 90) / 4;; left--) {
         audit(&bank, fixture.store);
         if (!left)
             break;

@@ -210,9 +210,3 @@ void flip_bit(struct sim_disk *disk, const char *path, uint64_t offset)
     byte ^= 0x10;
     write_bytes(disk, path, &byte, 1, offset);
 }
-
-unsigned count_from_environment(const char *name, unsigned default_count)
-{
-    const char *text = getenv(name);
-    return text ? (unsigned)strtoul(text, NULL, 10) : default_count;
-}

@@ -78,7 +78,4 @@ void write_bytes(struct sim_disk *disk, const char *path, const void *data, size
                  uint64_t offset);
 void flip_bit(struct sim_disk *disk, const char *path, uint64_t offset);
 
-/* The number in an environment variable, for a longer run. */
-unsigned count_from_environment(const char *name, unsigned default_count);
-
 #endif

@@ -108,7 +108,7 @@ TEST_ROUNDS(killing_either_process_at_any_moment_loses_no_commit, 4)
 
     void (*const runs[])(void) = {run_primary, run_standby};
     pid_t children[] = {spawn(run_primary), spawn(run_standby)};
-    for (unsigned left = count_from_environment("TIDEPOOL_KILLS", 25); left--;) {
+    for (unsigned left = test_count_from("TIDEPOOL_KILLS", 25); left--;) {
         unsigned victim = random_below(&random, 2);
         kill_soon(children[victim], &random);
         children[victim] = spawn(runs[victim]);

@@ -388,7 +388,7 @@ TEST_ROUNDS(a_chain_of_failovers_loses_no_commit, 6)
     model_start(&model, 2000 + test_round);
     fixture_open(&fixture);
 
-    for (unsigned left = count_from_environment("TIDEPOOL_CRASHES", 90) / 6; left--;) {
+    for (unsigned left = test_count_from("TIDEPOOL_CRASHES", 90) / 6; left--;) {
         char *dir = dirs[left % 2];
         snprintf(dir, sizeof dirs[0], "/standby%u", left);
         copy_while_it_runs(dir);

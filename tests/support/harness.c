@@ -7,25 +7,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#define MAX_TESTS         1024
-#define MAX_SCRATCH_PATHS 4096
-#define TIMEOUT_SECONDS   180 /* Only to end a hang: sanitizers on a busy machine are slow. */
+#define MAX_TESTS          1024
+#define MAX_SCRATCH_PATHS  4096
+#define MAX_VARIABLE_BYTES 256
+#define TIMEOUT_SECONDS    180 /* Only to end a hang: sanitizers on a busy machine are slow. */
 
 static struct registered_test {
     const TTest *test;
     int rounds;
-    bool needs_postgres;
+    test_obstacle *obstacle;
 } tests[MAX_TESTS];
 static size_t test_count;
 static char scratch[PATH_MAX];
+static char *repeat_variables; /* Shared with the test's process. */
+_Thread_local bool test_is_allocating;
 
-void test_register(const TTest *test, int rounds, bool needs_postgres)
+void test_register(const TTest *test, int rounds, test_obstacle *obstacle)
 {
     if (test_count == MAX_TESTS)
         abort();
-    tests[test_count++] = (struct registered_test){test, rounds, needs_postgres};
+    tests[test_count++] = (struct registered_test){test, rounds, obstacle};
 }
 
 uint32_t test_count_from(const char *variable, uint32_t usual)
@@ -46,6 +51,7 @@ void test_fail(const char *file, int line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    test_is_allocating = true;
     _ck_assert_failed(file, line, "", "%s", message);
     abort();
 }
@@ -81,6 +87,33 @@ const char *postgres_bindir(void)
 {
     const char *bindir = getenv("TIDEPOOL_POSTGRES");
     return bindir && *bindir ? bindir : NULL;
+}
+
+const char *test_lacks_postgres(void)
+{
+    return postgres_bindir() ? NULL : "needs PostgreSQL 18";
+}
+
+void test_repeat_with(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(repeat_variables, MAX_VARIABLE_BYTES, format, arguments);
+    va_end(arguments);
+}
+
+/* Of two settings of one variable, the shell takes the later. */
+static void print_repeating_command(const TTest *test)
+{
+    printf("# to repeat: TIDEPOOL_SEED=%" PRIu64, seed());
+    for (char **variable = environ; *variable; variable++) {
+        const char *value = strchr(*variable, '=');
+        bool is_count = value && value[1] && !value[1 + strspn(value + 1, "0123456789")];
+        if (is_count && strstr(*variable, "TIDEPOOL_") == *variable && !strstr(*variable, "_SEED="))
+            printf(" %s", *variable);
+    }
+    printf("%s%s %s %s\n", *repeat_variables ? " " : "", repeat_variables, program_invocation_name,
+           test->name);
 }
 
 void run_shell(const char *format, ...)
@@ -135,14 +168,17 @@ static bool run_round(const TTest *test, int round)
     Suite *suite = suite_create(test->file);
     suite_add_tcase(suite, tcase);
     SRunner *runner = srunner_create(suite);
+    *repeat_variables = '\0';
     fflush(stdout);
     srunner_run_all(runner, CK_SILENT);
 
     bool has_passed = srunner_ntests_run(runner) == 1 && srunner_ntests_failed(runner) == 0;
     TestResult **failures = srunner_failures(runner);
     if (srunner_ntests_failed(runner))
-        printf("# %s:%d: %s (round %d, TIDEPOOL_SEED=%" PRIu64 ")\n", tr_lfile(failures[0]),
-               tr_lno(failures[0]), tr_msg(failures[0]), round, seed());
+        printf("# %s:%d: %s (round %d)\n", tr_lfile(failures[0]), tr_lno(failures[0]),
+               tr_msg(failures[0]), round);
+    if (!has_passed)
+        print_repeating_command(test);
     free(failures);
     srunner_free(runner);
     nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
@@ -160,13 +196,18 @@ static bool is_selected(const char *name, char **patterns)
 int main(int argc, char **argv)
 {
     (void)argc;
+    repeat_variables =
+        mmap(NULL, MAX_VARIABLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (repeat_variables == MAP_FAILED)
+        abort();
     int reported = 0, failed = 0;
     for (const struct registered_test *entry = tests; entry < tests + test_count; entry++) {
         const char *name = entry->test->name;
         if (!is_selected(name, argv + 1))
             continue;
-        if (entry->needs_postgres && !postgres_bindir()) {
-            printf("ok %d %s # SKIP needs PostgreSQL 18\n", ++reported, name);
+        const char *obstacle = entry->obstacle ? entry->obstacle() : NULL;
+        if (obstacle) {
+            printf("ok %d %s # SKIP %s\n", ++reported, name, obstacle);
             continue;
         }
         bool has_passed = true;

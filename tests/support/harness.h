@@ -10,22 +10,26 @@
 #include <check.h>
 #include <tidepool/base.h>
 
-void test_register(const TTest *test, int rounds, bool needs_postgres);
+/* Says why a test cannot run here, or gives NULL. */
+typedef const char *test_obstacle(void);
+const char *test_lacks_postgres(void);
 
-#define DEFINE_TEST(name, rounds, needs_postgres)                                                  \
+void test_register(const TTest *test, int rounds, test_obstacle *obstacle);
+
+#define TEST_UNLESS(name, rounds, obstacle)                                                        \
     static void name(int test_round);                                                              \
     __attribute__((constructor)) static void register_##name(void)                                 \
     {                                                                                              \
         static const TTest test = {#name, name, __FILE__, __LINE__};                               \
-        test_register(&test, rounds, needs_postgres);                                              \
+        test_register(&test, rounds, obstacle);                                                    \
     }                                                                                              \
     static void name(int test_round __attribute__((unused)))
 
 /* A test of several rounds runs once for each value of `test_round`, from 0. */
-#define TEST(name)                         DEFINE_TEST(name, 1, false)
-#define TEST_ROUNDS(name, rounds)          DEFINE_TEST(name, rounds, false)
-#define POSTGRES_TEST(name)                DEFINE_TEST(name, 1, true)
-#define POSTGRES_TEST_ROUNDS(name, rounds) DEFINE_TEST(name, rounds, true)
+#define TEST(name)                         TEST_UNLESS(name, 1, NULL)
+#define TEST_ROUNDS(name, rounds)          TEST_UNLESS(name, rounds, NULL)
+#define POSTGRES_TEST(name)                TEST_UNLESS(name, 1, test_lacks_postgres)
+#define POSTGRES_TEST_ROUNDS(name, rounds) TEST_UNLESS(name, rounds, test_lacks_postgres)
 
 /* Unlike Check's own assertions, these take no lock when they pass, so they hide no race and cost
  * nothing in a loop. Any thread may use them. */
@@ -57,6 +61,13 @@ void run_shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* How long a long test runs: the number in that environment variable, or else `usual`. */
 uint32_t test_count_from(const char *variable, uint32_t usual);
+
+/* Sets the variables, as "NAME=VALUE ...", of the command that is printed if this test now fails,
+ * crashes or hangs. */
+void test_repeat_with(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Set while a thread allocates for the harness or the simulated disk: that must not be failed. */
+extern _Thread_local bool test_is_allocating;
 
 /* Seeded random numbers. Each `stream`, such as a round or a thread, gets its own sequence. */
 struct random {

@@ -49,11 +49,18 @@ struct sim_node {
     STAILQ_HEAD(, change) unsynced;
 };
 
-void *sim_allocate(size_t bytes)
+static void *end_allocation(void *memory)
 {
-    void *memory = calloc(1, bytes);
+    test_is_allocating = false;
     EXPECT(memory);
     return memory;
+}
+
+#define MUST_ALLOCATE(call) (test_is_allocating = true, end_allocation(call))
+
+void *sim_allocate(size_t bytes)
+{
+    return MUST_ALLOCATE(calloc(1, bytes));
 }
 
 char *sim_copy_text(const char *text)
@@ -87,8 +94,8 @@ static char *add_chunk(struct image *image, uint64_t index)
 {
     if (image->chunk_count == image->chunk_capacity) {
         image->chunk_capacity = 2 * image->chunk_capacity + 8;
-        image->chunks = reallocarray(image->chunks, image->chunk_capacity, sizeof *image->chunks);
-        EXPECT(image->chunks);
+        image->chunks = MUST_ALLOCATE(
+            reallocarray(image->chunks, image->chunk_capacity, sizeof *image->chunks));
     }
     size_t at = first_chunk_from(image, index);
     struct chunk *chunk = &image->chunks[at];
@@ -168,7 +175,7 @@ static void image_link(struct image *image, const char *name, struct sim_node *n
     if (node) {
         entry = sim_allocate(sizeof *entry);
         *entry = (struct named_node){sim_copy_text(name), sim_node_hold(node)};
-        EXPECT(tsearch(entry, &image->entries, compare_entries));
+        MUST_ALLOCATE(tsearch(entry, &image->entries, compare_entries));
     }
 }
 
