@@ -61,7 +61,8 @@ if FULL
 bin_PROGRAMS += tidepool
 tidepool_SOURCES =
 tidepool_CFLAGS = $(strict_cflags)
-tidepool_LDADD = libtidepool.la $(JSON_LIBS) -lm
+# The objects, since bench/table/oracle.c needs names that the shared library hides.
+tidepool_LDADD = libobjects.la $(JSON_LIBS) -lm
 
 include src/wal/Makemodule.am
 include src/access/Makemodule.am

@@ -149,7 +149,7 @@ static void measure_peer_log(struct pg_session *session, const struct pg_cluster
 /* ---- The routine alone, on the same pages ---- */
 
 struct call {
-    tide_oracle *oracle;
+    struct oracle *oracle;
     tide_rel *heap;
     tide_buf buf;
     bool should_freeze;
@@ -158,7 +158,7 @@ struct call {
 static int prune(void *argument)
 {
     struct call *call = argument;
-    int removed = tide_oracle_prune(call->oracle, call->heap, &call->buf, call->should_freeze);
+    int removed = oracle_prune(call->oracle, call->heap, &call->buf, call->should_freeze);
     must(removed);
     return removed;
 }
@@ -195,8 +195,8 @@ static void race_routines(const struct contest *contest, struct pg_session *sess
 static void try_routines(const struct contest *contest, struct pg_cluster *cluster, tide_relid id)
 {
     struct pg_cluster *copy = pg_copy(cluster, format_text("%s-copy", cluster->dir));
-    struct call call = {.oracle = oracle_open(copy, contest->pool_bytes)};
-    call.heap = open_cached(tide_oracle_pool(call.oracle), id);
+    struct call call = {.oracle = open_peer_files(copy, contest->pool_bytes)};
+    call.heap = open_cached(oracle_pool(call.oracle), id);
     struct pg_session *session = pg_single(cluster);
     pg_load_extension(session, "bench/table/prune_extension.c",
                       WORDS("prune_trial(regclass, bool) returns text"));
@@ -204,7 +204,7 @@ static void try_routines(const struct contest *contest, struct pg_cluster *clust
     call.should_freeze = true;
     race_routines(contest, session, cluster->postgres->label, &call);
     pg_disconnect(session);
-    must(tide_oracle_close(call.oracle, true));
+    must(oracle_close(call.oracle, true));
     remove_tree(copy->dir);
 }
 
@@ -221,7 +221,7 @@ static void try_peer(const struct contest *contest, const struct postgres *peer)
     tide_relid id = peer_relid(session, "t");
     pg_disconnect(session);
     pg_stop(cluster);
-    if (peer->major == ORACLE_MAJOR)
+    if (peer->major == PG_FORMAT_MAJOR)
         try_routines(contest, cluster, id);
     remove_tree(cluster->dir);
 }

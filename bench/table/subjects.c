@@ -69,14 +69,14 @@ struct pg_cluster *peer_create(const struct postgres *peer, uint64_t pool_bytes)
     };
     for (size_t i = 0; i < LENGTH_OF(settings); i++)
         pg_set(cluster, "%s", settings[i]);
-    write_file(format_text("%s/" TIDE_ORACLE_MARKER, cluster->dir), "", 0);
+    write_file(format_text("%s/" ORACLE_MARKER, cluster->dir), "", 0);
     return cluster;
 }
 
-tide_oracle *oracle_open(const struct pg_cluster *cluster, uint64_t pool_bytes)
+struct oracle *open_peer_files(const struct pg_cluster *cluster, uint64_t pool_bytes)
 {
-    tide_oracle *oracle;
-    must(tide_oracle_open(cluster->dir, pool_bytes / PAGE_BYTES, &oracle));
+    struct oracle *oracle;
+    must(oracle_open(cluster->dir, pool_bytes / PAGE_BYTES, &oracle));
     return oracle;
 }
 

@@ -3,10 +3,7 @@
 #define TIDEPOOL_BENCH_TABLE_SUBJECTS_H
 
 #include "bench/harness/bench.h"
-
-#include <tidepool/oracle.h>
-
-#define ORACLE_MAJOR 18
+#include "bench/table/oracle.h"
 
 /* --rows, or else this default; with --quick, far fewer. */
 extern const struct cli_option row_options[];
@@ -31,7 +28,7 @@ uint32_t pages_of(tide_rel *rel);
 struct pg_cluster *peer_create(const struct postgres *peer, uint64_t pool_bytes);
 
 /* Opens a stopped cluster, which must then be closed without writing. */
-tide_oracle *oracle_open(const struct pg_cluster *cluster, uint64_t pool_bytes);
+struct oracle *open_peer_files(const struct pg_cluster *cluster, uint64_t pool_bytes);
 
 /* Where PostgreSQL keeps a table or index of this name. */
 tide_relid peer_relid(struct pg_session *session, const char *name);

@@ -65,7 +65,7 @@ static void check_result(const struct contest *contest, const char *subject, boo
 }
 
 /* `oracle` is NULL for a table of our own. */
-static void time_our_vacuum(const struct contest *contest, tide_oracle *oracle, tide_rel *heap,
+static void time_our_vacuum(const struct contest *contest, struct oracle *oracle, tide_rel *heap,
                             tide_table *table, tide_pg_btree *btree)
 {
     tide_index index = {tide_pg_btree_remove, btree};
@@ -75,7 +75,7 @@ static void time_our_vacuum(const struct contest *contest, tide_oracle *oracle, 
     options.budget_bytes = GIB;
     tide_vacuum_stats stats;
     uint64_t start = now_ns();
-    must(oracle ? tide_oracle_vacuum(oracle, heap, 3, &options, &stats)
+    must(oracle ? oracle_vacuum(oracle, heap, 3, &options, &stats)
                 : tide_vacuum(table, &options, &stats));
     must(oracle ? 0 : tide_store_flush(btree->store, TIDE_LSN_ALL));
     cell_add(cell_of(contest, "tidepool"), (double)(now_ns() - start) / 1e6);
@@ -198,11 +198,11 @@ static void time_peer_vacuum(const struct contest *contest, const struct peer_ta
 static void time_oracle_vacuum(const struct contest *contest, const struct peer_table *table)
 {
     struct pg_cluster *copy = pg_copy(table->cluster, scratch_file("vacuumed"));
-    tide_oracle *oracle = oracle_open(copy, contest->pool_bytes);
-    tide_rel *heap = open_cached(tide_oracle_pool(oracle), table->heap);
-    tide_pg_btree btree = {NULL, open_cached(tide_oracle_pool(oracle), table->index), 0};
+    struct oracle *oracle = open_peer_files(copy, contest->pool_bytes);
+    tide_rel *heap = open_cached(oracle_pool(oracle), table->heap);
+    tide_pg_btree btree = {NULL, open_cached(oracle_pool(oracle), table->index), 0};
     time_our_vacuum(contest, oracle, heap, NULL, &btree);
-    must(tide_oracle_close(oracle, true));
+    must(oracle_close(oracle, true));
     remove_tree(copy->dir);
 }
 
@@ -215,7 +215,7 @@ static void try_peer(const struct contest *contest, const struct postgres *peer,
     struct peer_table table = {.cluster = pg_copy(full->cluster, scratch_file("deleted"))};
     run_script(&table, format_text("delete from t where %s", doomed_in_sql(contest)));
     for (unsigned run = 0; run < bench_runs(3); run++) {
-        if (!contest->is_logged && peer->major == ORACLE_MAJOR)
+        if (!contest->is_logged && peer->major == PG_FORMAT_MAJOR)
             time_oracle_vacuum(contest, &table);
         time_peer_vacuum(contest, &table);
     }

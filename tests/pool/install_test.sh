@@ -37,7 +37,7 @@ the_umbrella_header_has_every_other() {
 the_library_exports_only_its_api() {
     nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' | sort >exported
     grep -qx tide_buf_get exported
-    grep -rohE '\btide_[a-z0-9_]+\(' "$source_dir/include" | tr -d '(' | sort -u >named
+    grep -rohE '\btide_[a-z0-9_]+\(' "$headers" | tr -d '(' | sort -u >named
     expect_equal "$(comm -23 exported named)" ''
 }
 

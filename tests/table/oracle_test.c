@@ -1,8 +1,7 @@
 /* PostgreSQL checks our vacuum of its tables, and reads our own tables and log. */
 #include "bench/harness/postgres.h"
+#include "bench/table/oracle.h"
 #include "tests/table/fixture.h"
-
-#include <tidepool/oracle.h>
 
 static const char history[] =
     "create extension amcheck; create extension pageinspect; create extension pg_visibility;"
@@ -78,7 +77,7 @@ static const char *run_script(struct pg_cluster *cluster, const char *script)
 
 static void mark_as_scratch(const struct pg_cluster *cluster)
 {
-    write_file(format_text("%s/" TIDE_ORACLE_MARKER, cluster->dir), "", 0);
+    write_file(format_text("%s/" ORACLE_MARKER, cluster->dir), "", 0);
 }
 
 static tide_rel *open_next(tide_pool *pool, char **numbers)
@@ -101,25 +100,25 @@ static const char *describe_tables(void)
 
 static void vacuum_tables(const char *dir, char *lines, tide_vacuum_options options)
 {
-    tide_oracle *oracle;
-    EXPECT_OK(tide_oracle_open(dir, 128, &oracle));
+    struct oracle *oracle;
+    EXPECT_OK(oracle_open(dir, 128, &oracle));
     for (char *line; (line = strsep(&lines, "\n"));) {
         uint32_t frozen_xid = (uint32_t)strtoul(line, &line, 10);
-        tide_rel *heap = open_next(tide_oracle_pool(oracle), &line);
+        tide_rel *heap = open_next(oracle_pool(oracle), &line);
         tide_pg_btree btrees[3];
         tide_index indexes[3];
         options.indexes = indexes;
         for (options.index_count = 0; *line; options.index_count++) {
             size_t i = options.index_count;
-            btrees[i] = (tide_pg_btree){.rel = open_next(tide_oracle_pool(oracle), &line)};
+            btrees[i] = (tide_pg_btree){.rel = open_next(oracle_pool(oracle), &line)};
             indexes[i] = (tide_index){tide_pg_btree_remove, &btrees[i]};
         }
         tide_vacuum_stats stats;
-        EXPECT_OK(tide_oracle_vacuum(oracle, heap, frozen_xid, &options, &stats));
+        EXPECT_OK(oracle_vacuum(oracle, heap, frozen_xid, &options, &stats));
         EXPECT(stats.versions_removed > 100 && stats.pages_truncated > 0);
         EXPECT(options.index_count == 0 || (stats.pages_skipped > 0 && btrees[1].tids_removed > 0));
     }
-    EXPECT_OK(tide_oracle_close(oracle, false));
+    EXPECT_OK(oracle_close(oracle, false));
 }
 
 POSTGRES_TEST_ROUNDS(our_vacuum_of_postgres_tables_equals_its_own, 2)
@@ -156,14 +155,14 @@ POSTGRES_TEST_ROUNDS(our_vacuum_of_postgres_tables_equals_its_own, 2)
 POSTGRES_TEST(only_a_quiet_scratch_cluster_is_opened)
 {
     struct pg_cluster *cluster = create_cluster();
-    tide_oracle *oracle;
-    EXPECT_ERROR(tide_oracle_open(cluster->dir, 64, &oracle), -EINVAL, "scratch");
+    struct oracle *oracle;
+    EXPECT_ERROR(oracle_open(cluster->dir, 64, &oracle), -EINVAL, "scratch");
     mark_as_scratch(cluster);
     (void)run_script(cluster, "begin; create table t (); prepare transaction 'p'");
-    EXPECT_ERROR(tide_oracle_open(cluster->dir, 64, &oracle), -EINVAL, "prepared");
+    EXPECT_ERROR(oracle_open(cluster->dir, 64, &oracle), -EINVAL, "prepared");
     pg_start(cluster);
     pg_crash(cluster);
-    EXPECT_ERROR(tide_oracle_open(cluster->dir, 64, &oracle), -EINVAL, "cleanly");
+    EXPECT_ERROR(oracle_open(cluster->dir, 64, &oracle), -EINVAL, "cleanly");
 }
 
 static void log_every_kind(void)

@@ -1,4 +1,6 @@
 /* Runs prune and vacuum on a PostgreSQL cluster that is there to be compared with. */
+#include "bench/table/oracle.h"
+
 #include "access/xact_log.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -7,9 +9,7 @@
 #include "table/vacuum.h"
 #include "wal/pg_control.h"
 
-#include <tidepool/oracle.h>
-
-struct tide_oracle {
+struct oracle {
     tide_io *io;
     tide_pool *pool;
     struct xact_log *xacts;
@@ -26,8 +26,7 @@ static int check_cluster(const tide_io *io, const char *dir, struct pg_control *
 {
     char path[PATH_MAX];
     tide_file_info info;
-    int error =
-        tp_pg_control_read(io, dir, control) ?: tp_path(path, "%s/" TIDE_ORACLE_MARKER, dir);
+    int error = tp_pg_control_read(io, dir, control) ?: tp_path(path, "%s/" ORACLE_MARKER, dir);
     if (error)
         return error;
     if (io->stat(io->context, path, &info) != 0)
@@ -41,7 +40,7 @@ static int check_cluster(const tide_io *io, const char *dir, struct pg_control *
     return listed ? tide_fail(-EINVAL, "%s has prepared transactions", dir) : 0;
 }
 
-static int open_cluster(tide_oracle *oracle, const char *dir, size_t frames)
+static int open_cluster(struct oracle *oracle, const char *dir, size_t frames)
 {
     struct pg_control control;
     int error = tide_io_open(TIDE_IO_AUTO, &oracle->io) ?: check_cluster(oracle->io, dir, &control);
@@ -58,7 +57,7 @@ static int open_cluster(tide_oracle *oracle, const char *dir, size_t frames)
                ?: tide_pool_open(dir, &options, &oracle->pool);
 }
 
-static void free_oracle(tide_oracle *oracle)
+static void free_oracle(struct oracle *oracle)
 {
     tp_xact_log_close(oracle->xacts);
     if (oracle->io)
@@ -66,9 +65,9 @@ static void free_oracle(tide_oracle *oracle)
     free(oracle);
 }
 
-int tide_oracle_open(const char *dir, size_t frames, tide_oracle **out)
+int oracle_open(const char *dir, size_t frames, struct oracle **out)
 {
-    tide_oracle *oracle = tp_allocate(1, sizeof *oracle);
+    struct oracle *oracle = tp_allocate(1, sizeof *oracle);
     if (!oracle)
         return -ENOMEM;
     int error = open_cluster(oracle, dir, frames);
@@ -78,7 +77,7 @@ int tide_oracle_open(const char *dir, size_t frames, tide_oracle **out)
     return error;
 }
 
-int tide_oracle_close(tide_oracle *oracle, bool should_discard)
+int oracle_close(struct oracle *oracle, bool should_discard)
 {
     int error = should_discard ? tide_pool_abandon(oracle->pool) : tide_pool_close(oracle->pool);
     if (!error)
@@ -86,24 +85,24 @@ int tide_oracle_close(tide_oracle *oracle, bool should_discard)
     return error;
 }
 
-tide_pool *tide_oracle_pool(tide_oracle *oracle)
+tide_pool *oracle_pool(struct oracle *oracle)
 {
     return oracle->pool;
 }
 
-static struct relation unlogged(const tide_oracle *oracle, tide_rel *heap)
+static struct relation unlogged(const struct oracle *oracle, tide_rel *heap)
 {
     return (struct relation){heap, tide_rel_id(heap), NULL, oracle->xacts};
 }
 
-int tide_oracle_vacuum(tide_oracle *oracle, tide_rel *heap, uint32_t frozen_xid,
-                       const tide_vacuum_options *options, tide_vacuum_stats *stats)
+int oracle_vacuum(struct oracle *oracle, tide_rel *heap, uint32_t frozen_xid,
+                  const tide_vacuum_options *options, tide_vacuum_stats *stats)
 {
     tide_table table = {.relation = unlogged(oracle, heap), .frozen_xid = frozen_xid};
     return tp_vacuum(&table, oracle->horizon, TIDE_MAX_XID_AGE, options, stats);
 }
 
-int tide_oracle_prune(tide_oracle *oracle, tide_rel *heap, tide_buf *buf, bool should_freeze)
+int oracle_prune(struct oracle *oracle, tide_rel *heap, tide_buf *buf, bool should_freeze)
 {
     struct relation relation = unlogged(oracle, heap);
     struct prune_rules rules = {
