@@ -15,7 +15,8 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = dev docs src/tidepool.map
+EXTRA_DIST = README.md dev src/tidepool.map $(srcdir)/docs/*.md
+dist_man_MANS = docs/man/tidepool.3
 pkginclude_HEADERS = include/tidepool/tidepool.h
 
 pkgconfigdir = $(libdir)/pkgconfig
@@ -31,6 +32,7 @@ libobjects_la_LIBADD = libbaseline.la $(URCU_LIBS) $(FULL_LIBS)
 lib_LTLIBRARIES = libtidepool.la
 libtidepool_la_SOURCES =
 libtidepool_la_LIBADD = libobjects.la
+EXTRA_libtidepool_la_DEPENDENCIES = src/tidepool.map
 libtidepool_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/src/tidepool.map
 
@@ -56,9 +58,11 @@ include src/tids/Makemodule.am
 include src/storage/Makemodule.am
 include src/pool/Makemodule.am
 include tests/pool/Makemodule.am
+include tests/install/Makemodule.am
 
 if FULL
 bin_PROGRAMS += tidepool
+dist_man_MANS += docs/man/tidepool.1
 tidepool_SOURCES =
 tidepool_CFLAGS = $(strict_cflags)
 # The objects, since bench/table/oracle.c needs names that the shared library hides.
@@ -70,4 +74,5 @@ include src/replay/Makemodule.am
 include src/store/Makemodule.am
 include src/table/Makemodule.am
 include src/cli/Makemodule.am
+include tests/tree/Makemodule.am
 endif

@@ -52,11 +52,10 @@ enum {
 
 /* A block's flags. */
 #define TIDE_BLOCK_WILL_INIT   0x01U /* The record builds the page anew, without reading it. */
-#define TIDE_BLOCK_APPLY_IMAGE 0x02U /* The image is the page after the change; redo restores it.  \
-                                      */
-#define TIDE_BLOCK_IMAGE_PGLZ 0x04U  /* How the image is compressed, if it is. */
-#define TIDE_BLOCK_IMAGE_LZ4  0x08U
-#define TIDE_BLOCK_IMAGE_ZSTD 0x10U
+#define TIDE_BLOCK_APPLY_IMAGE 0x02U /* Redo restores the image: the page after the change. */
+#define TIDE_BLOCK_IMAGE_PGLZ  0x04U /* How the image is compressed, if it is. */
+#define TIDE_BLOCK_IMAGE_LZ4   0x08U
+#define TIDE_BLOCK_IMAGE_ZSTD  0x10U
 
 /* A record's reference to one page. Its bytes are not aligned. */
 typedef struct {

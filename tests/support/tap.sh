@@ -47,3 +47,8 @@ expect_equal() {
         return 1
     }
 }
+
+# The functions that public headers declare, without the inline ones.
+declared_functions() {
+    grep -hvE '^(static|typedef)' "$@" | grep -oP '^[a-z][^(]*\b\Ktide_\w+(?=\()' | sort
+}
