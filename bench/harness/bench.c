@@ -138,11 +138,10 @@ static json_object *describe_settings(void)
     add_text(settings, "command", command_line());
     add_text(settings, "version", tide_version());
     add_text(settings, "isa", tide_isa_name(tide_isa_get()));
-    json_object_object_add(settings, "sync", json_object_new_boolean(!pool_settings.no_sync));
-    json_object_object_add(settings, "drop_divisor",
-                           json_object_new_uint64(pool_settings.drop_divisor));
-    json_object_object_add(settings, "seed", json_object_new_uint64(bench.seed));
-    json_object_object_add(settings, "quick", json_object_new_boolean(bench.is_quick));
+    add_flag(settings, "sync", !pool_settings.no_sync);
+    add_count(settings, "drop_divisor", pool_settings.drop_divisor);
+    add_count(settings, "seed", bench.seed);
+    add_flag(settings, "quick", bench.is_quick);
     json_object_object_add(settings, "postgres", peers);
     json_object_object_add(settings, "pg_set", peer_settings);
     return settings;

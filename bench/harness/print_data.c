@@ -12,7 +12,7 @@ static json_object *describe_cell(const struct table *table, const struct cell *
         add_figure(row, "value", cell_median(cell));
         add_figure(row, "min", cell_min(cell));
         add_figure(row, "max", cell_max(cell));
-        json_object_object_add(row, "runs", json_object_new_uint64(cell->sample_count));
+        add_count(row, "runs", cell->sample_count);
     } else {
         add_text(row, "skipped", cell->skip_reason);
     }
@@ -32,13 +32,6 @@ static void describe_cells(json_object *measured, json_object *skipped)
                                       describe_cell(table, cell));
 }
 
-static json_object *add_list(json_object *object, const char *key)
-{
-    json_object *list = json_object_new_array();
-    json_object_object_add(object, key, list);
-    return list;
-}
-
 void print_json(json_object *run)
 {
     json_object *measured = add_list(run, "results");
@@ -48,8 +41,7 @@ void print_json(json_object *run)
         for (size_t i = 0; table->cells && i < table->notes.count; i++)
             json_object_array_add(notes, json_object_new_string(format_text(
                                              "%s: %s", table->suite, table->notes.items[i])));
-    puts(json_object_to_json_string_ext(run, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                 JSON_C_TO_STRING_NOSLASHESCAPE));
+    print_object(run);
 }
 
 static void print_field(json_object *value)

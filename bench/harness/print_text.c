@@ -187,7 +187,6 @@ static const char *describe_runs(const struct table *table)
 
 void print_text_table(const struct table *table)
 {
-
     printf("\n%s: %s (%s%s)\n\n", table->suite, table->title, table->unit, describe_runs(table));
 
     struct words *columns = allocate(

@@ -131,8 +131,3 @@ void add_figure(json_object *object, const char *key, double value)
         figure = json_object_new_double_s(value, format_text("%.7g", value));
     json_object_object_add(object, key, figure);
 }
-
-void add_text(json_object *object, const char *key, const char *text)
-{
-    json_object_object_add(object, key, json_object_new_string(text));
-}

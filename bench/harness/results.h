@@ -3,8 +3,7 @@
 #define TIDEPOOL_BENCH_HARNESS_RESULTS_H
 
 #include "bench/harness/bench.h"
-
-#include <json.h>
+#include "cli/json_output.h"
 
 #define OUR_SUBJECT "tidepool"
 
@@ -48,7 +47,6 @@ const char *format_change(double from, double to);
 
 /* A figure that is not finite becomes null. */
 void add_figure(json_object *object, const char *key, double value);
-void add_text(json_object *object, const char *key, const char *text);
 
 json_object *describe_machine(void);
 

@@ -40,6 +40,7 @@ option_parser parse_new_folder; /* const char *, a path that is absent or an emp
 option_parser parse_words;      /* struct words: each use of the option adds one */
 option_parser parse_number;     /* uint64_t */
 option_parser parse_count;      /* uint64_t, from 1 to INT32_MAX */
+option_parser parse_threads;    /* uint64_t, from 1 to TIDE_REPLAY_MAX_THREADS */
 option_parser parse_size;       /* uint64_t bytes, typed as 8G, 8gb, 8 GiB or 1.5GB; all binary */
 option_parser parse_counts;     /* struct number_list, separated by commas; replaces a default */
 option_parser parse_sizes;      /* likewise */
@@ -92,6 +93,8 @@ extern struct pool_settings {
 
 /* The library's defaults, with this size and those options. */
 tide_pool_options pool_options_for(uint64_t pool_bytes);
+/* Likewise for `replay` and `standby`, which share a default size. */
+tide_pool_options recovery_pool_options(void);
 /* --pool, for a command that takes one size: more are a usage error. */
 uint64_t pool_size_or(uint64_t default_bytes);
 /* --pool, for one that takes several, as in pool_sizes_or(NUMBERS(128 * MIB, GIB)). */

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <tidepool/replay.h>
 
 #define MIN_POOL_BYTES (128 * KIB)
 
@@ -63,6 +64,13 @@ const char *parse_count(const char *text, void *target)
         return problem;
     uint64_t count = *(uint64_t *)target;
     return count >= 1 && count <= INT32_MAX ? NULL : "it must be from 1 to 2147483647";
+}
+
+const char *parse_threads(const char *text, void *target)
+{
+    if (parse_count(text, target) || *(uint64_t *)target > TIDE_REPLAY_MAX_THREADS)
+        return format_text("expected a whole number from 1 to %d", TIDE_REPLAY_MAX_THREADS);
+    return NULL;
 }
 
 const char *parse_size(const char *text, void *target)
@@ -172,6 +180,12 @@ tide_pool_options pool_options_for(uint64_t pool_bytes)
     options.drop_divisor = (uint32_t)pool_settings.drop_divisor;
     options.no_sync = pool_settings.no_sync;
     return options;
+}
+
+tide_pool_options recovery_pool_options(void)
+{
+    /* Frames take memory only once they are used. */
+    return pool_options_for(pool_size_or(MIN(2 * GIB, tide_memory_available() / 4)));
 }
 
 uint64_t pool_size_or(uint64_t default_bytes)

@@ -1,10 +1,8 @@
 /* tidepool replay */
 #include "cli/command.h"
+#include "cli/json_output.h"
 
-#include <json.h>
 #include <tidepool/replay.h>
-
-#define DEFAULT_POOL_BYTES (2 * GIB)
 
 static const char *output;
 static bool is_in_place, wants_json;
@@ -14,7 +12,7 @@ static const struct cli_option options[] = {
     {"output", "COPY", "Copy DIR to COPY, which must be absent or empty, and replay that",
      parse_text, &output},
     {"in-place", NULL, "Replay DIR itself, which you must own", parse_flag, &is_in_place},
-    {"threads", "N", "Use N threads (default: all cores)", parse_count, &threads},
+    {"threads", "N", "Use N threads (default: all cores)", parse_threads, &threads},
     {"json", NULL, "Print the report as JSON", parse_flag, &wants_json},
     {0},
 };
@@ -68,16 +66,6 @@ static void print_text(const tide_replay_report *report)
            milliseconds(report->write_ns), pool_settings.no_sync ? ", without syncing" : "");
 }
 
-static void add_text(json_object *object, const char *key, const char *text)
-{
-    json_object_object_add(object, key, json_object_new_string(text));
-}
-
-static void add_count(json_object *object, const char *key, uint64_t count)
-{
-    json_object_object_add(object, key, json_object_new_uint64(count));
-}
-
 static void print_json(const tide_replay_report *report)
 {
     static const char *const causes[] = {
@@ -99,7 +87,7 @@ static void print_json(const tide_replay_report *report)
     add_count(root, "timeline", report->end.timeline);
     add_count(root, "threads", report->threads);
     add_count(root, "pool_bytes", report->pool.frames * PAGE_BYTES);
-    json_object_object_add(root, "synced", json_object_new_boolean(!pool_settings.no_sync));
+    add_flag(root, "synced", !pool_settings.no_sync);
     add_count(root, "records", report->records);
     add_count(root, "changes", report->changes);
     add_count(root, "changes_discarded", report->changes_discarded);
@@ -111,8 +99,7 @@ static void print_json(const tide_replay_report *report)
     add_count(root, "apply_ns", report->apply_ns);
     add_count(root, "write_ns", report->write_ns);
 
-    json_object *kinds = json_object_new_array();
-    json_object_object_add(root, "kinds", kinds);
+    json_object *kinds = add_list(root, "kinds");
     for (const tide_replay_kind *kind = report->kinds; kind < report->kinds + report->kind_count;
          kind++) {
         char name[TIDE_WAL_KIND_NAME_BYTES];
@@ -123,8 +110,7 @@ static void print_json(const tide_replay_report *report)
         add_count(row, "bytes", kind->bytes);
         add_count(row, "apply_ns", kind->apply_ns);
     }
-    puts(json_object_to_json_string_ext(root, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                  JSON_C_TO_STRING_NOSLASHESCAPE));
+    print_object(root);
     json_object_put(root);
 }
 
@@ -132,11 +118,7 @@ static int run_replay(const char *const *operands)
 {
     if (!output == !is_in_place)
         die_usage("give either --output COPY or --in-place");
-    if (threads > TIDE_REPLAY_MAX_THREADS)
-        die_usage("--threads can be at most %d", TIDE_REPLAY_MAX_THREADS);
-    /* Frames take memory only once they are used. */
-    uint64_t pool_bytes = pool_size_or(MIN(DEFAULT_POOL_BYTES, tide_memory_available() / 4));
-    tide_pool_options pool = pool_options_for(pool_bytes);
+    tide_pool_options pool = recovery_pool_options();
     tide_replay_options replay = TIDE_REPLAY_OPTIONS_INIT;
     replay.output = output;
     replay.pool = &pool;

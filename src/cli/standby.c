@@ -9,7 +9,6 @@
 #include <tidepool/standby.h>
 #include <unistd.h>
 
-#define DEFAULT_POOL_BYTES   (2 * GIB)
 #define PROGRESS_INTERVAL_MS 500
 
 static const char *wal_dir, *primary_dir, *name;
@@ -27,7 +26,7 @@ static const struct cli_option options[] = {
     {"paused", NULL, "Start with replay paused", parse_flag, &starts_paused},
     {"promote", NULL, "Promote at once; without WAL, with only the log that DIR has", parse_flag,
      &promotes_at_once},
-    {"threads", "N", "Replay on N threads (default: all cores)", parse_count, &threads},
+    {"threads", "N", "Replay on N threads (default: all cores)", parse_threads, &threads},
     {0},
 };
 
@@ -68,9 +67,7 @@ static void announce_failure(void *context, int code, const char *message)
 
 static void open_standby(const char *dir)
 {
-    /* Frames take memory only once they are used. */
-    tide_pool_options pool =
-        pool_options_for(pool_size_or(MIN(DEFAULT_POOL_BYTES, tide_memory_available() / 4)));
+    tide_pool_options pool = recovery_pool_options();
     tide_store_options store = TIDE_STORE_OPTIONS_INIT;
     tide_standby_options settings = TIDE_STANDBY_OPTIONS_INIT;
     store.pool = &pool;
@@ -203,8 +200,6 @@ static int run_standby(const char *const *operands)
 {
     if (!wal_dir && !primary_dir && !promotes_at_once)
         die_usage("give --wal-dir WAL, or --from PRIMARY");
-    if (threads > TIDE_REPLAY_MAX_THREADS)
-        die_usage("--threads can be at most %d", TIDE_REPLAY_MAX_THREADS);
 
     /* An early order waits its turn, but Ctrl-C still ends a long copy or recovery. */
     sigset_t signals;

@@ -123,7 +123,8 @@ static void *read_pieces(void *argument)
 static void check_directory(struct check *check)
 {
     struct reader readers[MAX_THREADS] = {0};
-    size_t count = MIN(threads_option ? threads_option : usable_cores(), MAX_THREADS);
+    size_t wanted = threads_option ? threads_option : usable_cores();
+    size_t count = MAX(1, MIN(wanted, MAX_THREADS));
     for (size_t i = 0; i < count; i++)
         readers[i] = (struct reader){.check = check, .pool = open_pool(check->survey.dir)};
     survey_files(&check->survey, readers[0].pool);
@@ -180,7 +181,7 @@ static int run_verify(const char *const *operands)
 }
 
 static const struct cli_option verify_options[] = {
-    {"threads", "N", "Read with N threads (default: one for each core)", parse_count,
+    {"threads", "N", "Read with N threads, up to 64 (default: all cores)", parse_count,
      &threads_option},
     {0},
 };

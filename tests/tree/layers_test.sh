@@ -49,8 +49,10 @@ a_layer_calls_none_that_come_after_it() {
     grep -qx tide_buf_get defined
 }
 
+# The exception runs our vacuum on PostgreSQL's own tables, which no public call does.
 the_command_and_the_examples_use_only_public_headers() {
-    expect_equal "$(internal_includes src/cli bench docs/examples | grep -v ': cli/')" ''
+    expect_equal "$(internal_includes src/cli bench docs/examples |
+        grep -v -e ': cli/' -e '^bench/table/oracle.c:')" ''
 }
 
 run_test the_architecture_page_lists_every_folder
