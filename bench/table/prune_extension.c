@@ -1,7 +1,7 @@
 /* PostgreSQL's side of `bench prune`: its routine, called as a read or VACUUM (FREEZE) calls it. */
 #include <postgres.h>
 
-#include "bench/table/trial.h"
+#include "bench/table/prune_trial.h"
 
 #include <access/heapam.h>
 #include <access/table.h>

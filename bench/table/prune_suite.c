@@ -1,6 +1,6 @@
 /* `tidepool bench prune`: the prune routine, a scan that prunes, and the log that vacuum writes. */
+#include "bench/table/prune_trial.h"
 #include "bench/table/subjects.h"
-#include "bench/table/trial.h"
 
 #define BYTES_PER_ROW 400 /* Of memory, at most. */
 

@@ -5,7 +5,7 @@
 static uint64_t rows_option;
 
 const struct cli_option row_options[] = {
-    {"rows", "N", "Rows in the table (default: 221,000 to prune, 10,000,000 to vacuum)",
+    {"rows", "N", "Rows in the table (default: 500,000; 221,000 to prune, 10,000,000 to vacuum)",
      parse_count, &rows_option},
     {0},
 };
@@ -15,23 +15,42 @@ size_t rows_or(size_t default_rows)
     return rows_option ?: bench.is_quick ? QUICK_ROWS : default_rows;
 }
 
-struct own_table own_table_load(uint64_t pool_bytes, uint32_t fillfactor, size_t row_count,
-                                size_t row_bytes)
+static void create_table(struct own_table *own, uint32_t fillfactor)
 {
-    static const char zeros[TIDE_MAX_ROW_BYTES];
-    struct own_table own = {scratch_file("store"), .rows = allocate(row_count, sizeof *own.rows)};
+    tide_table_options options = TIDE_TABLE_OPTIONS_INIT;
+    options.fillfactor = fillfactor;
+    must(tide_table_create(own->tables, (tide_relid){TIDE_DEFAULT_TABLESPACE, 1, 1}, &options,
+                           &own->table));
+}
+
+struct own_table own_table_create(uint64_t pool_bytes, uint32_t fillfactor)
+{
+    struct own_table own = {.dir = scratch_file("store")};
     tide_pool_options pool = pool_options_for(pool_bytes);
     pool.no_sync = pool.no_background_writer = true;
     tide_store_options options = TIDE_STORE_OPTIONS_INIT;
     options.pool = &pool;
     options.checkpoint_log_bytes = options.checkpoint_interval_ms = 0;
-    tide_table_options table_options = TIDE_TABLE_OPTIONS_INIT;
-    table_options.fillfactor = fillfactor;
     must(tide_store_open(own.dir, &options, &own.store));
     must(tide_tables_open(own.store, NULL, &own.tables));
-    must(tide_table_create(own.tables, (tide_relid){TIDE_DEFAULT_TABLESPACE, 1, 1}, &table_options,
-                           &own.table));
+    create_table(&own, fillfactor);
+    return own;
+}
 
+void own_table_renew(struct own_table *own, uint32_t fillfactor)
+{
+    must(tide_table_drop(own->table));
+    tide_table_close(own->table);
+    create_table(own, fillfactor);
+    must(tide_pool_checkpoint(tide_store_pool(own->store)));
+}
+
+struct own_table own_table_load(uint64_t pool_bytes, uint32_t fillfactor, size_t row_count,
+                                size_t row_bytes)
+{
+    static const char zeros[TIDE_MAX_ROW_BYTES];
+    struct own_table own = own_table_create(pool_bytes, fillfactor);
+    own.rows = allocate(row_count, sizeof *own.rows);
     for (size_t i = 0; i < row_count; i++)
         own.rows[i] = (tide_row){.data = zeros, .bytes = row_bytes};
     tide_txn *txn;

@@ -1,4 +1,4 @@
-/* What `bench prune` and `bench vacuum` run on: a table of our own, or one that PostgreSQL made. */
+/* What the suites on tables run on: a table of our own, or one that PostgreSQL made. */
 #ifndef TIDEPOOL_BENCH_TABLE_SUBJECTS_H
 #define TIDEPOOL_BENCH_TABLE_SUBJECTS_H
 
@@ -17,7 +17,11 @@ struct own_table {
     tide_row *rows; /* For their TIDs. */
 };
 
-/* A new store that never syncs or checkpoints by itself, with a table of rows of zeros. */
+/* A new store that never syncs or checkpoints by itself, with an empty table. */
+struct own_table own_table_create(uint64_t pool_bytes, uint32_t fillfactor);
+/* Replaces the table with an empty one, and checkpoints. */
+void own_table_renew(struct own_table *own, uint32_t fillfactor);
+/* Creates one, and fills it with rows of zeros. */
 struct own_table own_table_load(uint64_t pool_bytes, uint32_t fillfactor, size_t row_count,
                                 size_t row_bytes);
 void own_table_remove(struct own_table *own);

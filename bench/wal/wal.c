@@ -212,7 +212,7 @@ static double run_trial(struct subject *subject, const struct workload *workload
             done * (RECORD_HEADER_BYTES + workload->record_bytes) ||
         after.changes - before.changes != (workload->operation == OPERATION_CHANGE ? done : 0))
         die("%s did not do all the work of \"%s\"", subject->label, workload->name);
-    return (double)(trial->end_ns - trial->start_ns) / (double)done;
+    return (double)(trial->clock.end_ns - trial->clock.start_ns) / (double)done;
 }
 
 static void close_subject(const struct subject *subject)
@@ -234,7 +234,7 @@ static void open_subjects(void)
     trial_path = pg_shared_file("wal-trial");
     script_path = pg_shared_file("wal-script");
     write_file(script_path, script, strlen(script));
-    if (!(trial = trial_map(trial_path)))
+    if (!(trial = map_shared_file(trial_path, sizeof *trial)))
         die("cannot map %s: %m", trial_path);
     open_ours(&subjects[subject_count++]);
     for (size_t i = 0; i < bench.peer_count; i++)

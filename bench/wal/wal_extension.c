@@ -46,7 +46,7 @@ PG_FUNCTION_INFO_V1(wal_work);
 Datum wal_work(PG_FUNCTION_ARGS)
 {
     static const struct side side = {append, change, flush};
-    struct trial *trial = trial_map(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+    struct trial *trial = map_shared_file(text_to_cstring(PG_GETARG_TEXT_PP(1)), sizeof *trial);
     if (!trial)
         elog(ERROR, "cannot map the trial: %m");
     Relation relation = relation_open(PG_GETARG_OID(0), RowExclusiveLock);

@@ -1,22 +1,15 @@
 /* What both sides of `bench prune` do alike. */
-#ifndef TIDEPOOL_BENCH_TABLE_TRIAL_H
-#define TIDEPOOL_BENCH_TABLE_TRIAL_H
+#ifndef TIDEPOOL_BENCH_TABLE_PRUNE_TRIAL_H
+#define TIDEPOOL_BENCH_TABLE_PRUNE_TRIAL_H
 
-#include <stdint.h>
+#include "bench/harness/both_sides.h"
+
 #include <string.h>
-#include <time.h>
 
 struct prune_trial {
     uint64_t ns, removed;
     uint32_t digest; /* Of the line pointers and each tuple's flags, afterwards. */
 };
-
-static inline uint64_t trial_clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 /* Times one prune of a page that is in the CPU's cache, and then puts the page back. */
 static inline void trial_prune(struct prune_trial *trial, char *page, int (*prune)(void *argument),
@@ -24,9 +17,9 @@ static inline void trial_prune(struct prune_trial *trial, char *page, int (*prun
 {
     char original[8192];
     memcpy(original, page, sizeof original);
-    uint64_t start = trial_clock_ns();
+    int64_t start = trial_clock_ns();
     trial->removed += (uint64_t)prune(argument);
-    trial->ns += trial_clock_ns() - start;
+    trial->ns += (uint64_t)(trial_clock_ns() - start);
 
     uint16_t lower;
     memcpy(&lower, page + 12, sizeof lower);
