@@ -35,7 +35,7 @@ TEST(the_command_names_what_is_wrong_with_its_arguments)
     expect_failure(2, "--output COPY or --in-place", WORDS("replay", dir));
     expect_failure(2, "--output COPY or --in-place",
                    WORDS("replay", dir, "--in-place", "--output=x"));
-    expect_failure(2, "at most 256", WORDS("replay", dir, "--in-place", "--threads=257"));
+    expect_failure(2, "from 1 to 256", WORDS("replay", dir, "--in-place", "--threads=257"));
     expect_failure(1, "is not empty", WORDS("replay", dir, "--output", scratch_path("recovered")));
     expect_failure(1, "nor a PostgreSQL data directory",
                    WORDS("replay", scratch_path(""), "--in-place"));
