@@ -75,4 +75,5 @@ include src/store/Makemodule.am
 include src/table/Makemodule.am
 include src/cli/Makemodule.am
 include tests/tree/Makemodule.am
+include tests/fuzz/Makemodule.am
 endif

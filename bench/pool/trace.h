@@ -16,6 +16,11 @@ struct trace {
 /* Reads lines of "BLOCK" or "FIRST_BLOCK COUNT ...", plain or compressed with zstd. */
 struct trace read_trace(const char *path);
 
+/* Likewise from a file's bytes, which a zero byte must follow and which this may change. It refuses
+ * a trace too long to replay in `memory_bytes`. Returns 0 or tide_fail(). */
+int parse_trace(const char *name, char *data, size_t bytes, uint64_t memory_bytes,
+                struct trace *out);
+
 /* A NULL name ends the table. */
 extern const struct trace_kind {
     const char *name;

@@ -11,46 +11,32 @@ struct references {
     size_t count, capacity, limit;
 };
 
-static char *decompress(const char *path, const char *data, size_t *bytes)
+/* Leaves the text in `out`, for free() even on failure, with a zero byte after it. */
+static int decompress(const char *name, ZSTD_inBuffer in, uint64_t memory_bytes,
+                      ZSTD_outBuffer *out)
 {
     ZSTD_DStream *stream = ZSTD_createDStream();
-    ZSTD_inBuffer in = {data, *bytes, 0};
-    ZSTD_outBuffer out = {0};
-    for (size_t status = 1; status != 0 || in.pos < in.size;) {
-        if (out.pos == out.size) {
-            out.size = 2 * out.size + MIB;
-            if (bench_shortage(out.size, 0))
-                die_usage("%s is too large for this machine's memory", path);
-            out.dst = reallocate(out.dst, out.size + 1, 1);
+    const char *problem = NULL;
+    for (size_t status = 1; !problem && (status != 0 || in.pos < in.size);) {
+        if (out->pos == out->size) {
+            out->size = 2 * out->size + 4 * KIB;
+            if (out->size > memory_bytes) {
+                problem = "it is too large for this machine's memory";
+                break;
+            }
+            out->dst = reallocate(out->dst, out->size + 1, 1);
         }
-        status = stream ? ZSTD_decompressStream(stream, &out, &in) : (size_t)-1;
+        status = stream ? ZSTD_decompressStream(stream, out, &in) : (size_t)-1;
         if (ZSTD_isError(status))
-            die_usage("cannot decompress %s: %s", path, ZSTD_getErrorName(status));
-        if (status != 0 && in.pos == in.size && out.pos < out.size)
-            die_usage("cannot decompress %s: it is cut short", path);
+            problem = ZSTD_getErrorName(status);
+        else if (status != 0 && in.pos == in.size && out->pos < out->size)
+            problem = "it is cut short";
     }
     ZSTD_freeDStream(stream);
-    *bytes = out.pos;
-    ((char *)out.dst)[out.pos] = '\0';
-    return out.dst;
-}
-
-static char *read_text(const char *path)
-{
-    if (access(path, R_OK) != 0)
-        die_usage("cannot read %s: %m", path);
-    size_t bytes;
-    char *text = read_file(path, &bytes);
-    if (strncmp(text, "\x28\xb5\x2f\xfd", 4) == 0) {
-        char *plain = decompress(path, text, &bytes);
-        free(text);
-        text = plain;
-    }
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
-        die_usage("%s is UTF-16; save it as UTF-8", path);
-    if (strlen(text) != bytes)
-        die_usage("%s is neither plain text nor compressed with zstd", path);
-    return text;
+    if (problem)
+        return tide_fail(-EINVAL, "cannot decompress %s: %s", name, problem);
+    ((char *)out->dst)[out->pos] = '\0';
+    return 0;
 }
 
 /* Returns what is wrong with the line, or NULL. */
@@ -66,8 +52,7 @@ static const char *add_line(struct references *references, char *line)
         (count_field && *count_field != '#' && parse_number(count_field, &count)))
         return "expected BLOCK or FIRST_BLOCK COUNT, as whole numbers with spaces between";
     if (count > references->limit - references->count)
-        return format_text("the trace passes %s references, the most that this machine can replay",
-                           format_count(references->limit));
+        return "the trace passes the most references that this machine's memory can replay";
 
     if (references->count + count > references->capacity) {
         references->capacity = MIN(2 * (references->count + count), references->limit);
@@ -105,25 +90,54 @@ static struct trace renumber(const struct references *references)
     return trace;
 }
 
-struct trace read_trace(const char *path)
+static int add_lines(struct references *references, const char *name, char *text, size_t bytes)
 {
-    char *text = read_text(path);
-    struct references references = {
-        .limit = MIN(INT32_MAX, tide_memory_available() / TRACE_BYTES_PER_REFERENCE)};
+    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
+        return tide_fail(-EINVAL, "%s is UTF-16; save it as UTF-8", name);
+    if (strlen(text) != bytes)
+        return tide_fail(-EINVAL, "%s is neither plain text nor compressed with zstd", name);
     char *line = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     for (size_t number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
         *end = '\0';
-        const char *problem = add_line(&references, line);
+        const char *problem = add_line(references, line);
         if (problem)
-            die_usage("%s, line %zu: %s", path, number, problem);
+            return tide_fail(-EINVAL, "%s, line %zu: %s", name, number, problem);
         line = next;
     }
-    free(text);
-    if (!references.count)
-        die_usage("%s has no references", path);
-    struct trace trace = renumber(&references);
+    return references->count ? 0 : tide_fail(-EINVAL, "%s has no references", name);
+}
+
+int parse_trace(const char *name, char *data, size_t bytes, uint64_t memory_bytes,
+                struct trace *out)
+{
+    struct references references = {.limit =
+                                        MIN(INT32_MAX, memory_bytes / TRACE_BYTES_PER_REFERENCE)};
+    int error;
+    if (strncmp(data, "\x28\xb5\x2f\xfd", 4) == 0) {
+        ZSTD_outBuffer text = {0};
+        error = decompress(name, (ZSTD_inBuffer){data, bytes, 0}, memory_bytes / 2, &text)
+                    ?: add_lines(&references, name, text.dst, text.pos);
+        free(text.dst);
+    } else {
+        error = add_lines(&references, name, data, bytes);
+    }
+    if (!error)
+        *out = renumber(&references);
     free(references.blocks);
+    return error;
+}
+
+struct trace read_trace(const char *path)
+{
+    if (access(path, R_OK) != 0)
+        die_usage("cannot read %s: %m", path);
+    size_t bytes;
+    char *data = read_file(path, &bytes);
+    struct trace trace;
+    if (parse_trace(path, data, bytes, tide_memory_available(), &trace) != 0)
+        die_usage("%s", tide_last_error());
+    free(data);
     return trace;
 }

@@ -44,7 +44,8 @@ static uint64_t seed(void)
     return test_count_from("TIDEPOOL_SEED", 1);
 }
 
-void test_fail(const char *file, int line, const char *format, ...)
+/* This and main() are weak, so that a fuzzer can use the tests' helpers without their runner. */
+__attribute__((weak)) void test_fail(const char *file, int line, const char *format, ...)
 {
     char message[2048];
     va_list arguments;
@@ -193,7 +194,7 @@ static bool is_selected(const char *name, char **patterns)
     return !*patterns;
 }
 
-int main(int argc, char **argv)
+__attribute__((weak)) int main(int argc, char **argv)
 {
     (void)argc;
     repeat_variables =
