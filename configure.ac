@@ -36,6 +36,15 @@ AS_IF([test "x$enable_core_only" != xyes], [
     PKG_CHECK_MODULES([JSON], [json-c])
 ])
 
+AC_ARG_WITH([berkeley-db],
+    [AS_HELP_STRING([--without-berkeley-db],
+        [do not link the command with Berkeley DB, which it uses only as a benchmark's peer])])
+AS_IF([test "x$with_berkeley_db" != xno],
+    [AC_CHECK_HEADER([db.h], [AC_CHECK_LIB([db], [db_env_create], [have_berkeley_db=yes])])])
+AS_IF([test "x$have_berkeley_db" = xyes],
+    [AC_DEFINE([HAVE_BERKELEY_DB], [1], [The benchmarks can time Berkeley DB.])])
+AM_CONDITIONAL([BERKELEY_DB], [test "x$have_berkeley_db" = xyes])
+
 # Only `make check` needs Check.
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "x$have_check" = xyes])

@@ -41,6 +41,11 @@ bool bench_wants(const char *case_name);
 /* NULL if this much memory and scratch disk are free; otherwise the reason, for cell_skip(). */
 const char *bench_shortage(uint64_t memory_bytes, uint64_t disk_bytes);
 
+/* Runs a function on that many new threads, numbered from 0, which start together. Returns the
+ * nanoseconds from the first one's start to the last one's end. */
+typedef void thread_body(void *argument, uint32_t thread);
+uint64_t run_threads(uint32_t count, thread_body *body, void *argument);
+
 /* ---- Results. Strings are copied, and all of this lasts until exit. ---- */
 
 struct table;

@@ -1,7 +1,5 @@
 /* `bench access`: the cost of using a page that is in the pool. */
-#include "bench/pool/side.h"
-
-#include <sys/mman.h>
+#include "bench/pool/rival.h"
 
 #define PAGES_IN_A_RUN (bench.is_quick ? 50000U : 500000U)
 #define MAX_SIZES      LENGTH_OF(page_counts.items)
@@ -27,58 +25,6 @@ struct access_run {
     size_t case_count;
 };
 
-typedef struct outcome walker(void *context, struct walk walk);
-
-static inline uint64_t read_model(void *unused, const uint32_t *blocks, uint32_t count)
-{
-    (void)unused;
-    uint64_t sum = 0;
-    for (uint32_t i = 0; i < count; i++)
-        sum += first_word(blocks[i]);
-    return sum;
-}
-
-static inline uint64_t read_bare(void *memory, const uint32_t *blocks, uint32_t count)
-{
-    uint64_t sum = 0;
-    for (uint32_t i = 0; i < count; i++)
-        sum += *word_of((char *)memory + (size_t)blocks[i] * PAGE_BYTES);
-    return sum;
-}
-
-static inline uint64_t read_optimistic(void *rel, const uint32_t *blocks, uint32_t count)
-{
-    uint64_t sum = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        tide_peek peek;
-        uint64_t word;
-        do {
-            must(tide_buf_peek(rel, TIDE_FORK_MAIN, blocks[i], &peek));
-            word = *word_of((void *)peek.page);
-        } while (!tide_peek_is_valid(&peek));
-        sum += word;
-    }
-    return sum;
-}
-
-static struct outcome walk_bare(void *memory, struct walk walk)
-{
-    uint64_t start_ns = now_ns();
-    return outcome_since(start_ns, take_walk(walk, read_bare, memory));
-}
-
-static struct outcome walk_optimistic(void *side, struct walk walk)
-{
-    uint64_t start_ns = now_ns();
-    return outcome_since(start_ns,
-                         take_walk(walk, read_optimistic, our_relation(side, walk.relation)));
-}
-
-static struct outcome walk_latched(void *side, struct walk walk)
-{
-    return ((struct side *)side)->walk(side, walk);
-}
-
 static struct cell *cell_for(const struct access_run *run, const struct access_case *item,
                              size_t table, const char *subject)
 {
@@ -97,19 +43,21 @@ static void skip_case(const struct access_run *run, const struct access_case *it
 }
 
 static void time_case(const struct access_run *run, const struct access_case *item,
-                      const char *subject, walker *take, void *context)
+                      struct side *side, enum touch touch)
 {
+    const char *subject = touch == TOUCH_PEEK ? PEEK_SUBJECT : side->subject;
     for (size_t table = 0; table < 2; table++) {
         if (!item->names[table])
             continue;
         struct cell *cell = cell_for(run, item, table, subject);
         struct walk walk = item->walk;
+        walk.touch = touch;
         walk.width = table ? BATCH_PAGES : 1;
         walk.steps = PAGES_IN_A_RUN / walk.width;
         for (unsigned round = 0; round <= bench_runs(5); round++) {
             walk.seed = bench.seed + round;
-            double ns = checked_ns(subject, item->names[table], take(context, walk),
-                                   take_walk(walk, read_model, NULL));
+            double ns =
+                checked_ns(subject, item->names[table], side->walk(side, walk), walk_check(walk));
             if (round > 0) /* The first warms up. */
                 cell_add(cell, ns / (walk.steps * walk.width));
         }
@@ -119,11 +67,13 @@ static void time_case(const struct access_run *run, const struct access_case *it
 /* A fresh pool gets the pages in order, as a scan brings them; a cycled one, at random. */
 static void load_case(struct side *side, const struct access_case *item)
 {
-    uint64_t rng = bench.seed;
     uint32_t count = item->walk.pages;
+    if (!item->is_cycled) {
+        write_relation(side, item->walk.relation, count);
+        return;
+    }
+    uint64_t rng = bench.seed;
     struct page_ref *pages = random_pages(item->walk.relation, count, count, &rng);
-    for (uint32_t i = 0; !item->is_cycled && i < count; i++)
-        pages[i].block = i;
     side->create(side, item->walk.relation, TIDE_FORK_MAIN, count);
     side->visit(side, pages, count, VISIT_WRITE);
     free(pages);
@@ -156,7 +106,7 @@ static void run_side(const struct access_run *run, size_t index)
             skip_case(run, item, side_subject(index), shortage);
             continue;
         }
-        side = side ? side : side_open(index, run->options);
+        side = side ? side : side_open(index, run->options, 1);
         if (item->is_cycled && !is_filled)
             fill_scattered(side, reserved, cycled_count, VISIT_WRITE);
         is_filled = item->is_cycled;
@@ -164,9 +114,9 @@ static void run_side(const struct access_run *run, size_t index)
             side->discard(side, placeholder, true);
 
         load_case(side, item);
-        time_case(run, item, side->subject, walk_latched, side);
+        time_case(run, item, side, TOUCH_READ);
         if (index == 0)
-            time_case(run, item, "optimistic", walk_optimistic, side);
+            time_case(run, item, side, TOUCH_PEEK);
         if (!item->is_cycled)
             side->discard(side, item->walk.relation, true);
     }
@@ -174,23 +124,20 @@ static void run_side(const struct access_run *run, size_t index)
         side->close(side);
 }
 
-static void run_bare(const struct access_run *run, const struct access_case *item)
+static void run_rival(const struct access_run *run, const struct access_case *item,
+                      const struct rival *rival)
 {
-    size_t bytes = (size_t)item->walk.pages * PAGE_BYTES + 2 * MIB;
-    const char *shortage = bench_shortage(bytes, 0);
+    const char *shortage = item->walk.pages > reservable_pages(run->options.frames)
+                               ? POOL_TOO_SMALL
+                               : rival_shortage(item->walk.pages);
     if (shortage) {
-        skip_case(run, item, "memory", shortage);
+        skip_case(run, item, rival->subject, shortage);
         return;
     }
-    char *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        die("cannot map %s: %m", format_size(bytes));
-    madvise(mapping, bytes, MADV_HUGEPAGE);
-    char *memory = mapping + -(uintptr_t)mapping % (2 * MIB);
-    for (uint32_t block = 0; block < item->walk.pages; block++)
-        visit_word(memory + (size_t)block * PAGE_BYTES, block, VISIT_WRITE);
-    time_case(run, item, "memory", walk_bare, memory);
-    munmap(mapping, bytes);
+    progress("access: %s, %s", item->names[!item->names[0]], rival->subject);
+    struct side *side = rival_open(rival, run->options, item->walk.pages);
+    time_case(run, item, side, TOUCH_READ);
+    side->close(side);
 }
 
 static void measure_own_memory(struct table *table, tide_pool_options pool)
@@ -252,7 +199,8 @@ static void run_pool(uint64_t pool_bytes, const char *suffix)
     for (size_t index = 0; index < SIDE_COUNT; index++)
         run_side(&run, index);
     for (size_t i = 0; i < fresh_count; i++)
-        run_bare(&run, &run.cases[i]);
+        for (const struct rival *const *rival = chosen_rivals(); *rival; rival++)
+            run_rival(&run, &run.cases[i], *rival);
 }
 
 static int run_access(const char *const *operands)
@@ -271,4 +219,5 @@ static int run_access(const char *const *operands)
     return EXIT_SUCCESS;
 }
 
-SUITE(access, .summary = "Use a page that is in the pool", .options = {options}, .run = run_access)
+SUITE(access, .summary = "Use a page that is in the pool", .options = {options, rival_options},
+      .run = run_access)

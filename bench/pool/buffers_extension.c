@@ -62,6 +62,21 @@ static SMgrRelation open_measured(uint32 relation)
     return smgr;
 }
 
+PG_FUNCTION_INFO_V1(make_relations);
+Datum make_relations(PG_FUNCTION_ARGS)
+{
+    uint32 count = PG_GETARG_UINT32(0), made = 0;
+    uint64 start_ns = clock_ns();
+    for (uint32 i = 0; i < count; i++) {
+        CHECK_FOR_INTERRUPTS();
+        smgrcreate(smgropen(locator_of(i), -1), MAIN_FORKNUM, false);
+    }
+    uint64 ns = clock_ns() - start_ns;
+    for (uint32 i = 0; i < count; i++)
+        made += smgrexists(smgropen(locator_of(i), -1), MAIN_FORKNUM);
+    return outcome(ns, made);
+}
+
 PG_FUNCTION_INFO_V1(create_fork);
 Datum create_fork(PG_FUNCTION_ARGS)
 {
@@ -80,10 +95,12 @@ Datum create_fork(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-static inline uint64 read_and_release(Buffer buffer)
+WALK_INLINE uint64 touch_and_release(Buffer buffer, enum touch touch)
 {
-    LockBuffer(buffer, BUFFER_LOCK_SHARE);
-    uint64 word = *word_of(BufferGetPage(buffer));
+    LockBuffer(buffer, touch == TOUCH_UPDATE ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
+    uint64 word = touch_page(BufferGetPage(buffer), touch);
+    if (touch == TOUCH_UPDATE)
+        MarkBufferDirty(buffer);
     UnlockReleaseBuffer(buffer);
     return word;
 }
@@ -95,7 +112,7 @@ static uint64 visit_page(Relation rel, const struct page_ref *page, enum visit v
     Buffer buffer = ReadBufferExtended(rel, (ForkNumber)page->fork, page->block,
                                        is_written ? RBM_ZERO_AND_LOCK : RBM_NORMAL, ring);
     if (visit > VISIT_UPDATE)
-        return read_and_release(buffer);
+        return touch_and_release(buffer, TOUCH_READ);
 
     PageHeader header = (PageHeader)BufferGetPage(buffer);
     if (is_written) /* The least that passes the check when the page is read back. */
@@ -127,7 +144,7 @@ static uint64 read_streamed(Relation rel, struct page_list list, BufferAccessStr
     uint64 sum = 0;
     for (Buffer buffer; (buffer = read_stream_next_buffer(stream, NULL)) != InvalidBuffer;) {
         CHECK_FOR_INTERRUPTS();
-        sum += read_and_release(buffer);
+        sum += touch_and_release(buffer, TOUCH_READ);
     }
     read_stream_end(stream);
     return sum;
@@ -176,22 +193,30 @@ Datum visit_pages(PG_FUNCTION_ARGS)
     return outcome(ns, sum);
 }
 
-static inline uint64_t read_latched(void *rel, const uint32_t *blocks, uint32_t count)
+WALK_INLINE uint64_t touch_latched(void *rel, const uint32_t *blocks, uint32_t count,
+                                   enum touch touch)
 {
     uint64 sum = 0;
     for (uint32 i = 0; i < count; i++)
-        sum += read_and_release(ReadBufferExtended(rel, MAIN_FORKNUM, blocks[i], RBM_NORMAL, NULL));
+        sum += touch_and_release(ReadBufferExtended(rel, MAIN_FORKNUM, blocks[i], RBM_NORMAL, NULL),
+                                 touch);
     return sum;
 }
 
 PG_FUNCTION_INFO_V1(walk_pages);
 Datum walk_pages(PG_FUNCTION_ARGS)
 {
-    struct walk walk = {PG_GETARG_UINT32(0), PG_GETARG_UINT32(1), PG_GETARG_UINT32(2),
-                        PG_GETARG_UINT32(3), (uint64)PG_GETARG_INT64(4)};
+    struct walk walk = {.relation = PG_GETARG_UINT32(0),
+                        .first_block = PG_GETARG_UINT32(1),
+                        .pages = PG_GETARG_UINT32(2),
+                        .steps = PG_GETARG_UINT32(3),
+                        .width = PG_GETARG_UINT32(4),
+                        .touch = PG_GETARG_INT32(5),
+                        .is_skewed = PG_GETARG_BOOL(6),
+                        .seed = (uint64)PG_GETARG_INT64(7)};
     Relation rel = CreateFakeRelcacheEntry(locator_of(walk.relation));
     uint64 start_ns = clock_ns();
-    uint64 sum = take_walk(walk, read_latched, rel);
+    uint64 sum = take_walk(walk, touch_latched, rel);
     uint64 ns = clock_ns() - start_ns;
     FreeFakeRelcacheEntry(rel);
     return outcome(ns, sum);

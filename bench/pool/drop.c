@@ -70,7 +70,7 @@ static void run_shapes(struct table *table, size_t index, uint64_t pool_bytes, c
             continue;
         }
         if (!side) {
-            side = side_open(index, pool);
+            side = side_open(index, pool, 1);
             fill_scattered(side, reserved, SHAPE_COUNT, VISIT_WRITE);
         }
         side->discard(side, i, true);
@@ -185,7 +185,7 @@ static void run_small_relations(struct table *table, bool is_removal, size_t ind
         return;
     note_if_overcommitted(table, pool_bytes);
 
-    struct side *side = side_open(index, pool);
+    struct side *side = side_open(index, pool, 1);
     /* The first files of a new folder are not like the later ones. */
     make_small_relations(side, (uint32_t)relation_count);
     side->remove(side, (uint32_t)relation_count);

@@ -3,8 +3,6 @@
 
 #include <unistd.h>
 
-#define SEGMENT_BLOCKS (GIB / PAGE_BYTES)
-
 struct our_side {
     struct side side;
     const char *dir;
@@ -21,6 +19,11 @@ struct our_side {
 static struct our_side *ours(struct side *side)
 {
     return (struct our_side *)side;
+}
+
+const char *our_directory(struct side *side)
+{
+    return ours(side)->dir;
 }
 
 tide_pool *our_pool(struct side *side)
@@ -57,9 +60,8 @@ static void grow_unseen(const struct our_side *self, tide_rel *rel, uint32_t blo
     tide_rel_forget_sizes(rel);
 }
 
-static void create(struct side *side, uint32_t relation, tide_fork fork, uint32_t blocks)
+static tide_rel *make_if_absent(struct our_side *self, uint32_t relation)
 {
-    struct our_side *self = ours(side);
     if (relation >= self->relation_capacity) {
         self->relations =
             reallocate(self->relations, 2 * (size_t)relation + 1, sizeof(struct relation));
@@ -69,16 +71,32 @@ static void create(struct side *side, uint32_t relation, tide_fork fork, uint32_
     if (!self->relations[relation].handle)
         must(tide_rel_create(self->pool, (tide_relid){TIDE_DEFAULT_TABLESPACE, 1, relation + 1},
                              &self->relations[relation].handle));
-    if (self->is_hollow)
-        grow_unseen(self, self->relations[relation].handle, blocks);
-    must(tide_rel_extend_to(self->relations[relation].handle, fork, blocks));
+    return self->relations[relation].handle;
 }
 
-static uint64_t sum_and_release(tide_buf *bufs, size_t count)
+static struct outcome make_relations(struct side *side, uint32_t count)
+{
+    uint64_t start_ns = now_ns(), before = our_stats(side).relations;
+    for (uint32_t i = 0; i < count; i++)
+        make_if_absent(ours(side), i);
+    return outcome_since(start_ns, our_stats(side).relations - before);
+}
+
+static void create(struct side *side, uint32_t relation, tide_fork fork, uint32_t blocks)
+{
+    tide_rel *rel = make_if_absent(ours(side), relation);
+    if (ours(side)->is_hollow)
+        grow_unseen(ours(side), rel, blocks);
+    must(tide_rel_extend_to(rel, fork, blocks));
+}
+
+WALK_INLINE uint64_t touch_and_release(tide_buf *bufs, size_t count, enum touch touch)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < count; i++) {
-        sum += *word_of(bufs[i].page);
+        sum += touch_page(bufs[i].page, touch);
+        if (touch == TOUCH_UPDATE)
+            tide_buf_mark_dirty(&bufs[i]);
         tide_buf_release(&bufs[i]);
     }
     return sum;
@@ -96,7 +114,7 @@ static uint64_t read_batched(struct side *side, const struct page_ref *pages, si
             blocks[i] = pages[done + i].block;
         must(tide_buf_get_many(our_relation(side, pages->relation), pages->fork, blocks, batch,
                                TIDE_LATCH_SHARED, bufs));
-        sum += sum_and_release(bufs, batch);
+        sum += touch_and_release(bufs, batch, TOUCH_READ);
     }
     return sum;
 }
@@ -123,7 +141,7 @@ static uint64_t visit_singly(struct side *side, const struct page_ref *pages, si
 static struct outcome visit_pages(struct side *side, const struct page_ref *pages, size_t count,
                                   enum visit visit)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && visit <= VISIT_LOAD; i++)
         ours(side)->relations[pages[i].relation].pages_loaded++;
     uint64_t start_ns = now_ns();
     return outcome_since(start_ns, visit == VISIT_READ_BATCHED
@@ -131,20 +149,39 @@ static struct outcome visit_pages(struct side *side, const struct page_ref *page
                                        : visit_singly(side, pages, count, visit));
 }
 
-static inline uint64_t read_latched(void *rel, const uint32_t *blocks, uint32_t count)
+WALK_INLINE uint64_t touch_latched(void *rel, const uint32_t *blocks, uint32_t count,
+                                   enum touch touch)
 {
     tide_buf bufs[BATCH_PAGES];
-    must(count == 1
-             ? tide_buf_get(rel, TIDE_FORK_MAIN, *blocks, TIDE_LATCH_SHARED, bufs)
-             : tide_buf_get_many(rel, TIDE_FORK_MAIN, blocks, count, TIDE_LATCH_SHARED, bufs));
-    return sum_and_release(bufs, count);
+    tide_latch latch = touch == TOUCH_UPDATE ? TIDE_LATCH_EXCLUSIVE : TIDE_LATCH_SHARED;
+    must(count == 1 ? tide_buf_get(rel, TIDE_FORK_MAIN, *blocks, latch, bufs)
+                    : tide_buf_get_many(rel, TIDE_FORK_MAIN, blocks, count, latch, bufs));
+    return touch_and_release(bufs, count, touch);
+}
+
+WALK_INLINE uint64_t touch_unlatched(void *rel, const uint32_t *blocks, uint32_t count,
+                                     enum touch touch)
+{
+    (void)touch;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        tide_peek peek;
+        uint64_t word;
+        do {
+            must(tide_buf_peek(rel, TIDE_FORK_MAIN, blocks[i], &peek));
+            word = *word_of((void *)peek.page);
+        } while (!tide_peek_is_valid(&peek));
+        sum += word;
+    }
+    return sum;
 }
 
 static struct outcome walk_pages(struct side *side, struct walk walk)
 {
+    tide_rel *rel = our_relation(side, walk.relation);
     uint64_t start_ns = now_ns();
-    return outcome_since(start_ns,
-                         take_walk(walk, read_latched, our_relation(side, walk.relation)));
+    return outcome_since(start_ns, walk.touch == TOUCH_PEEK ? take_walk(walk, touch_unlatched, rel)
+                                                            : take_walk(walk, touch_latched, rel));
 }
 
 /* The pages left are those loaded into the relations, less those that the pool has dropped. */
@@ -215,6 +252,7 @@ struct side *open_our_side(tide_pool_options options)
     struct our_side *self = allocate(1, sizeof *self);
     self->side = (struct side){.subject = side_subject(0),
                                .frames = (uint32_t)options.frames,
+                               .make = make_relations,
                                .create = create,
                                .visit = visit_pages,
                                .walk = walk_pages,

@@ -10,9 +10,10 @@ const char *side_subject(size_t index)
     return index ? bench.peers[index - 1]->label : "tidepool";
 }
 
-struct side *side_open(size_t index, tide_pool_options options)
+struct side *side_open(size_t index, tide_pool_options options, uint32_t threads)
 {
-    return index ? open_peer_side(bench.peers[index - 1], options) : open_our_side(options);
+    return index ? open_peer_side(bench.peers[index - 1], options, threads)
+                 : open_our_side(options);
 }
 
 const char *side_shortage(size_t index, tide_pool_options options, uint64_t pages_used)
@@ -47,6 +48,16 @@ struct page_ref *random_pages(uint32_t relation, uint32_t count, uint32_t blocks
     }
     free(order);
     return pages;
+}
+
+void write_relation(struct side *side, uint32_t relation, uint32_t blocks)
+{
+    struct page_ref *pages = allocate(blocks, sizeof *pages);
+    for (uint32_t block = 0; block < blocks; block++)
+        pages[block] = (struct page_ref){relation, TIDE_FORK_MAIN, block};
+    side->create(side, relation, TIDE_FORK_MAIN, blocks);
+    side->visit(side, pages, blocks, VISIT_WRITE);
+    free(pages);
 }
 
 uint32_t reservable_pages(size_t frames)
@@ -95,6 +106,21 @@ double checked_ns(const char *subject, const char *case_name, struct outcome out
         die("%s did not do the work of \"%s\": its check is %" PRIu64 ", not %" PRIu64, subject,
             case_name, outcome.check, expected);
     return outcome.ns;
+}
+
+static inline uint64_t touch_model(void *unused, const uint32_t *blocks, uint32_t count,
+                                   enum touch touch)
+{
+    (void)unused, (void)touch;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += first_word(blocks[i]);
+    return sum;
+}
+
+uint64_t walk_check(struct walk walk)
+{
+    return take_walk(walk, touch_model, NULL);
 }
 
 const char *pool_suffix(const struct number_list *sizes, size_t index)

@@ -5,6 +5,8 @@
 #include "bench/harness/bench.h"
 #include "bench/pool/work.h"
 
+#define PEEK_SUBJECT    "optimistic" /* Tidepool, with TOUCH_PEEK. */
+#define SEGMENT_BLOCKS  (GIB / PAGE_BYTES)
 #define READS_IN_FLIGHT 64 /* For VISIT_READ_BATCHED. */
 
 struct outcome {
@@ -21,6 +23,8 @@ struct side {
     const char *subject;
     uint32_t frames;
 
+    /* Makes the first `count` relations, empty, through the system's own calls. */
+    struct outcome (*make)(struct side *side, uint32_t count);
     /* Makes a fork, as a sparse file. */
     void (*create)(struct side *side, uint32_t relation, tide_fork fork, uint32_t blocks);
     struct outcome (*visit)(struct side *side, const struct page_ref *pages, size_t count,
@@ -40,11 +44,12 @@ struct side {
 #define SIDE_COUNT (1 + bench.peer_count)
 const char *side_subject(size_t index);
 
-/* One thread does all the work, on either side. PostgreSQL takes the pool's size, sync and direct
- * I/O settings from the options. */
-struct side *side_open(size_t index, tide_pool_options options);
+/* Neither side has a background writer. PostgreSQL takes the pool's size, sync and direct I/O
+ * settings from the options, and has a process for each thread that is to walk at once. */
+struct side *side_open(size_t index, tide_pool_options options, uint32_t threads);
 struct side *open_our_side(tide_pool_options options);
-struct side *open_peer_side(const struct postgres *peer, tide_pool_options options);
+struct side *open_peer_side(const struct postgres *peer, tide_pool_options options,
+                            uint32_t threads);
 
 /* Why that side lacks room for a pool that will hold this many pages, or NULL. */
 const char *side_shortage(size_t index, tide_pool_options options, uint64_t pages_used);
@@ -53,6 +58,7 @@ const char *side_shortage(size_t index, tide_pool_options options, uint64_t page
 void note_if_overcommitted(struct table *table, uint64_t pool_bytes);
 
 /* For what only Tidepool's side does. */
+const char *our_directory(struct side *side);
 tide_pool *our_pool(struct side *side);
 tide_rel *our_relation(struct side *side, uint32_t relation);
 tide_pool_stats our_stats(struct side *side);
@@ -65,6 +71,9 @@ struct side *open_hollow_side(tide_pool_options options);
 
 /* `count` different blocks of a main fork that has `blocks`, in random order, for free(). */
 struct page_ref *random_pages(uint32_t relation, uint32_t count, uint32_t blocks, uint64_t *rng);
+
+/* Makes a main fork, and writes each of its pages in order. */
+void write_relation(struct side *side, uint32_t relation, uint32_t blocks);
 
 /* Fills the pool as long use would, with the pages of several relations in scattered frames.
  * Relation i < count gets reserved[i] of them: discarding it frees that many frames, all over the
@@ -84,5 +93,8 @@ const char *pool_suffix(const struct number_list *sizes, size_t index);
 /* Dies unless a side's outcome has the check that the suite worked out. Returns its time. */
 double checked_ns(const char *subject, const char *case_name, struct outcome outcome,
                   uint64_t expected);
+
+/* The check of a walk that is not a tally. */
+uint64_t walk_check(struct walk walk);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include "bench/harness/rng.h"
 
+#include <stdbool.h>
+
 #define BATCH_PAGES 16
 
 /* VACUUM leaves a table's free space map its two upper pages when it empties the table. */
@@ -47,40 +49,75 @@ static inline uint64_t visit_word(void *page, uint32_t block, enum visit visit)
     return visit == VISIT_LOAD ? 0 : *word_of(page);
 }
 
-/* A random walk over a relation's pages. Each choice depends on the last read, so that the
+/* What a walk does to each page. */
+enum touch {
+    TOUCH_READ,
+    TOUCH_PEEK,   /* Read it with no latch. Only Tidepool can. */
+    TOUCH_UPDATE, /* Read it, and add 1 to its count of updates. */
+    TOUCH_TALLY,  /* Read that count, and of every page in turn. */
+};
+
+/* A random walk over some of a relation's pages. Each choice depends on the last read, so that the
  * processor cannot overlap one step's cache misses with the next one's. */
 struct walk {
-    uint32_t relation, pages;
+    uint32_t relation, first_block, pages;
     uint32_t steps;
-    uint32_t width; /* Pages chosen at each step: 1 or BATCH_PAGES. */
+    uint32_t width;  /* Pages chosen at each step: 1, or to read them, BATCH_PAGES. */
+    uint32_t thread; /* Walks that run at once differ in this. */
+    enum touch touch;
+    bool is_skewed; /* Four choices in five fall on a sixth of the pages. */
     uint64_t seed;
 };
 
-/* Returns the sum of these blocks' words. */
-typedef uint64_t word_reader(void *source, const uint32_t *blocks, uint32_t count);
+static inline uint64_t *updates_of(void *page)
+{
+    return word_of(page) + 1;
+}
 
-static inline __attribute__((always_inline)) uint64_t
-walk_at_width(struct walk walk, uint32_t width, word_reader *read, void *source)
+static inline uint64_t touch_page(void *page, enum touch touch)
+{
+    if (touch == TOUCH_UPDATE)
+        ++*updates_of(page);
+    return touch == TOUCH_TALLY ? *updates_of(page) : *word_of(page);
+}
+
+/* Returns the sum of touch_page() over these blocks. */
+typedef uint64_t page_toucher(void *source, const uint32_t *blocks, uint32_t count,
+                              enum touch touch);
+
+#define WALK_INLINE static inline __attribute__((always_inline))
+
+WALK_INLINE uint64_t walk_randomly(struct walk walk, uint32_t width, enum touch touch,
+                                   page_toucher *touch_pages, void *source)
 {
     uint64_t sum = 0, last = 0;
     for (uint32_t step = 0; step < walk.steps; step++) {
         uint32_t blocks[BATCH_PAGES];
         for (uint32_t i = 0; i < width; i++) {
-            uint64_t choice = (uint32_t)(rng_next(&walk.seed) ^ last);
-            blocks[i] = (uint32_t)(choice * walk.pages >> 32);
+            uint64_t fraction = (uint32_t)(rng_next(&walk.seed) ^ last);
+            for (int squarings = 0; walk.is_skewed && squarings < 3; squarings++)
+                fraction = fraction * fraction >> 32;
+            blocks[i] = walk.first_block + (uint32_t)(fraction * walk.pages >> 32);
         }
-        last = read(source, blocks, width);
+        last = touch_pages(source, blocks, width, touch);
         sum += last;
     }
     return sum;
 }
 
-/* Inlined, with its reader, so that each subject's loop holds nothing but that subject's calls. */
-static inline __attribute__((always_inline)) uint64_t take_walk(struct walk walk, word_reader *read,
-                                                                void *source)
+/* Inlined, with its toucher, so that each subject's loop holds nothing but that subject's calls. */
+WALK_INLINE uint64_t take_walk(struct walk walk, page_toucher *touch_pages, void *source)
 {
-    return walk.width == 1 ? walk_at_width(walk, 1, read, source)
-                           : walk_at_width(walk, BATCH_PAGES, read, source);
+    if (walk.touch == TOUCH_TALLY) {
+        uint64_t sum = 0;
+        for (uint32_t block = walk.first_block; block - walk.first_block < walk.pages; block++)
+            sum += touch_pages(source, &block, 1, TOUCH_TALLY);
+        return sum;
+    }
+    if (walk.touch == TOUCH_UPDATE)
+        return walk_randomly(walk, 1, TOUCH_UPDATE, touch_pages, source);
+    return walk.width == 1 ? walk_randomly(walk, 1, TOUCH_READ, touch_pages, source)
+                           : walk_randomly(walk, BATCH_PAGES, TOUCH_READ, touch_pages, source);
 }
 
 #endif

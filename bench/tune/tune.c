@@ -176,7 +176,7 @@ static void sweep_drops(const struct sweep *sweep, struct series *series)
         if (shortage)
             cell_skip(bench_cell(table, series->name, subject), shortage);
         else
-            run_trial((struct trial){series, side_open(index, pool), table, VISIT_WRITE},
+            run_trial((struct trial){series, side_open(index, pool, 1), table, VISIT_WRITE},
                       sweep->run_count);
     }
 }

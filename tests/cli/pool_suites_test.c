@@ -40,6 +40,59 @@ TEST(io_reads_back_what_it_wrote)
     expect_failure(2, "more than the pool", WORDS("bench", "io", "--pool=8MB", "--size=8MB"));
 }
 
+TEST(threads_keep_every_update_in_each_rival)
+{
+    json_object *run =
+        expect_json(WORDS("bench", "threads", "--quick", "--no-sync", "--rivals", "--pool=256kB",
+                          "--threads=3", "--case=skewed", "--case=pools, updated"));
+    for (const char *const *subject = WORDS("tidepool", "mmap", "pread"); *subject; subject++)
+        EXPECT(number_at(result_for(run, "ten pools, updated, 3 threads", *subject), "threads") ==
+               3);
+    EXPECT(number_at(result_for(run, "skewed, 3 threads", "optimistic"), "value") > 0);
+#ifdef HAVE_BERKELEY_DB
+    EXPECT(number_at(result_for(run, "ten pools, skewed, 3 threads", "berkeley-db"), "value") > 0);
+#endif
+    expect_failure(2, "up to 256", WORDS("bench", "threads", "--threads=257"));
+    expect_failure(2, "two frames for each", WORDS("bench", "threads", "--pool=128kB"));
+}
+
+TEST(tails_are_reported_alone_and_beside_each_storm)
+{
+    json_object *run = expect_json(WORDS("bench", "tails", "--quick", "--no-sync", "--pool=4MB"));
+    for (const char *const *name = WORDS("hits, beside small drops", "misses, beside large drops",
+                                         "hits, beside checkpoints");
+         *name; name++) {
+        for (const char *const *subject = WORDS("alone", "tidepool"); *subject; subject++) {
+            double median =
+                number_at(result_for(run, format_text("%s, median", *name), *subject), "value");
+            EXPECT(number_at(result_for(run, format_text("%s, p99", *name), *subject), "value") >=
+                   median);
+        }
+    }
+}
+
+TEST(relations_that_outnumber_the_frames_are_skipped)
+{
+    json_object *run = expect_json(WORDS("bench", "relations", "open", "--quick", "--no-sync",
+                                         "--pool=1MB", "--counts=100,200"));
+    EXPECT(number_at(result_for(run, "drop, 100 relations", "tidepool"), "relations") == 100);
+    EXPECT(number_at(result_for(run, "open and close, 1 MB", "tidepool"), "value") > 0);
+    json_object *skipped = json_object_array_get_idx(json_object_object_get(run, "skipped"), 0);
+    EXPECT(number_at(skipped, "relations") == 200);
+}
+
+POSTGRES_TEST(postgres_does_the_same_work_on_several_processes)
+{
+    json_object *run = expect_json(WORDS("bench", "threads", "relations", "open", "--quick",
+                                         "--no-sync", "--pool=2MB", "--threads=2", "--counts=20",
+                                         "--postgres", postgres_bindir()));
+    for (const char *const *name =
+             WORDS("one hot page, updated, 2 threads", "ten pools, updated, 2 threads",
+                   "create, 20 relations", "open and close, 2 MB");
+         *name; name++)
+        EXPECT(number_at(result_for(run, *name, "postgres"), "value") > 0);
+}
+
 POSTGRES_TEST(postgres_does_the_same_work)
 {
     json_object *run =
