@@ -22,8 +22,7 @@ struct crash {
 static struct crash crash_workload(const char *name)
 {
     scratch_parent_option = scratch_path("");
-    const char *source = getenv("TIDEPOOL_SOURCE") ?: ".";
-    char *script = read_file(format_text("%s/tests/replay/workloads/%s.sql", source, name), NULL);
+    char *script = read_file(source_path(format_text("tests/replay/workloads/%s.sql", name)), NULL);
     struct crash_recipe recipe = {
         .postgres = pg_find(postgres_bindir()),
         .script = script,

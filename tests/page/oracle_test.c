@@ -40,9 +40,7 @@ POSTGRES_TEST(changes_match_postgres)
 
     struct pg_session *session =
         pg_single(pg_create(pg_find(postgres_bindir()), scratch_file("data"), NULL));
-    const char *source = getenv("TIDEPOOL_SOURCE");
-    EXPECT(source);
-    pg_load_extension(session, format_text("%s/tests/page/oracle_extension.c", source),
+    pg_load_extension(session, source_path("tests/page/oracle_extension.c"),
                       WORDS("answer_questions(text, text) returns int"));
     EXPECT_EQUAL(pg_number(session, "select answer_questions(%s, %s)", quote_text(questions_path),
                            quote_text(answers_path)),

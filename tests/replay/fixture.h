@@ -5,11 +5,6 @@
 #include "cli/support.h"
 #include "tests/support/harness.h"
 
-static inline const char *source_path(const char *name)
-{
-    return format_text("%s/%s", getenv("TIDEPOOL_SOURCE") ?: ".", name);
-}
-
 /* Makes crashed/ and recovered/ in the test's folder. */
 static inline void unpack_fixture(const char *name)
 {

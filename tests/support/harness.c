@@ -74,14 +74,24 @@ void test_expect_result(const char *file, int line, const char *text, int64_t ac
         test_fail(file, line, "%s said \"%s\", without \"%s\"", text, tide_last_error(), words);
 }
 
-const char *scratch_path(const char *name)
+static const char *lasting_path(const char *folder, const char *name)
 {
     static char *paths[MAX_SCRATCH_PATHS];
     static _Atomic size_t path_count;
     size_t slot = path_count++;
     EXPECT(slot < MAX_SCRATCH_PATHS);
-    EXPECT(asprintf(&paths[slot], "%s/%s", scratch, name) > 0);
+    EXPECT(asprintf(&paths[slot], "%s/%s", folder, name) > 0);
     return paths[slot];
+}
+
+const char *scratch_path(const char *name)
+{
+    return lasting_path(scratch, name);
+}
+
+const char *source_path(const char *name)
+{
+    return lasting_path(getenv("TIDEPOOL_SOURCE") ?: ".", name);
 }
 
 const char *postgres_bindir(void)

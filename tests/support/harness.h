@@ -53,6 +53,9 @@ void test_expect_result(const char *file, int line, const char *text, int64_t ac
  * folder. The string lasts as long as the test. */
 const char *scratch_path(const char *name);
 
+/* Likewise for a file of the source tree. */
+const char *source_path(const char *name);
+
 /* PostgreSQL's bin folder, in a POSTGRES_TEST. */
 const char *postgres_bindir(void);
 
