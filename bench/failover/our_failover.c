@@ -62,7 +62,6 @@ static void start_node(struct node *node, int (*body)(void *node))
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         die("cannot make a channel to the %s: %m", node->name);
     node->pool.overcommit = true;
-    node->pool.sparse_files = node->scenario->blocks > node->scenario->pages;
     node->channel = ends[1];
     node->process = process_fork(body, node);
     close(ends[1]);
@@ -299,7 +298,7 @@ struct takeover fail_over(const struct scenario *scenario, tide_drop_path path)
                            .dir = format_text("%s/primary", last_run),
                            .scenario = scenario,
                            .pool = pool_options_for(PRIMARY_POOL_BYTES)};
-    primary.pool.no_sync = true; /* Its work is not timed. */
+    primary.pool.no_sync = primary.pool.sparse_files = true; /* Its work is not timed. */
     struct node standby = {.name = "standby",
                            .dir = format_text("%s/standby", last_run),
                            .primary_dir = primary.dir,

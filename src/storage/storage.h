@@ -20,7 +20,8 @@ struct storage {
     tide_io io;
     tide_io *system_io; /* Ours to close; NULL if the caller brought a table. */
     struct directory directory;
-    bool is_direct, is_sparse, should_sync;
+    bool is_direct, should_sync;
+    _Atomic bool is_sparse;
     _Atomic bool has_failed; /* Set after `failure`, which never changes again. */
 
     pthread_mutex_t sync_lock; /* Held for a whole round of syncs. Taken before `lock`. */

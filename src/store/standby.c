@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "base/options.h"
+#include "pool/pool.h"
 #include "store/holds.h"
 #include "store/receiver.h"
-#include "store/watch.h"
 #include "wal/record.h"
 
 #include <inttypes.h>
@@ -37,9 +37,9 @@ struct tide_standby {
 
     pthread_mutex_t receive_lock; /* Held through each pass. */
     struct receiver receiver;
-    struct watch watch;
     pthread_t follower;
-    bool has_watch, is_following;
+    bool is_following;
+    bool wants_sparse_files; /* Once it is promoted. */
 };
 
 /* ---- Options ---- */
@@ -203,7 +203,7 @@ static void *follow(void *argument)
 {
     tide_standby *standby = argument;
     int error = receive(standby, PASS_THOROUGH);
-    while (!error && tp_watch_wait(&standby->watch, standby->options.recheck_interval_ms))
+    while (!error && tp_watch_wait(&standby->store->watch, standby->options.recheck_interval_ms))
         error = receive(standby, PASS_ROUTINE);
     return NULL;
 }
@@ -212,7 +212,7 @@ static void stop_following(tide_standby *standby)
 {
     if (!standby->is_following)
         return;
-    tp_watch_stop(&standby->watch);
+    tp_watch_stop(&standby->store->watch);
     pthread_join(standby->follower, NULL);
     standby->is_following = false;
 }
@@ -276,8 +276,6 @@ static void dismantle(tide_standby *standby)
     tp_worker_stop(&standby->replayer);
     tp_recovery_close(&standby->recovery);
     tp_receiver_close(&standby->receiver);
-    if (standby->has_watch)
-        tp_watch_close(&standby->watch);
     free(standby);
 }
 
@@ -307,8 +305,8 @@ static int start_threads(tide_standby *standby)
     if (error || !standby->receiver.reader)
         return error;
     bool has_own_io = !standby->store->system_io;
-    error = tp_watch_open(&standby->watch, standby->receiver.source.path, has_own_io);
-    standby->has_watch = !error;
+    error = tp_watch_open(&standby->store->watch, standby->receiver.source.path, has_own_io);
+    standby->store->has_watch = !error;
     if (!error)
         error = tp_thread_start(&standby->follower, "tide-receive", follow, standby);
     standby->is_following = !error;
@@ -322,6 +320,8 @@ static int start(tide_standby *standby, const char *dir, const char *wal_dir)
     int error = tp_store_load(dir, standby->options.store, false, &standby->store);
     if (error)
         return error;
+    /* Reserving space serves to refuse an extension, and the primary has already granted these. */
+    standby->wants_sparse_files = atomic_exchange(&standby->store->pool->storage.is_sparse, true);
     if ((error = tp_store_recover(standby->store, callbacks, &standby->recovery)))
         return tp_fail_within(error, "cannot recover %s", standby->store->dir);
     standby->source_lsn = standby->received_lsn = standby->replayed_lsn =
@@ -394,8 +394,9 @@ int tide_standby_promote(tide_standby *standby, tide_store **out)
     int error = keep_failure(standby, take_over(standby));
     if (error)
         return error;
-    if (standby->has_watch)
+    if (standby->store->has_watch)
         (void)tp_hold_remove(&standby->receiver.source, control.standby_name);
+    store->pool->storage.is_sparse = standby->wants_sparse_files;
     tp_store_accept_changes(store);
     dismantle(standby);
     *out = store;

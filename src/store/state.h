@@ -4,6 +4,7 @@
 
 #include "replay/engine.h"
 #include "store/log.h"
+#include "store/watch.h"
 #include "wal/store_control.h"
 #include "wal/writer.h"
 
@@ -33,6 +34,10 @@ struct tide_store {
     _Atomic uint64_t checkpoints;
     _Atomic int checkpoint_error;
     struct worker checkpointer;
+
+    /* A standby's, on its primary's log. Closing it is too slow to be part of a promotion. */
+    struct watch watch;
+    bool has_watch;
 
     struct lock control_lock;
     struct store_control control; /* As it is on disk. Guarded by control_lock. */

@@ -216,6 +216,8 @@ static int end_store(tide_store *store, bool should_checkpoint)
     }
     if (should_checkpoint)
         mark_closed(store);
+    if (store->has_watch)
+        tp_watch_close(&store->watch);
     tp_wal_writer_close(store->writer);
     tp_xact_log_close(store->xacts);
     tide_io_close(store->system_io);

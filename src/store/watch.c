@@ -16,7 +16,7 @@ int tp_watch_open(struct watch *watch, const char *path, bool is_optional)
 {
     *watch = (struct watch){.events = -1, .stopper = eventfd(0, EFD_CLOEXEC)};
     if (watch->stopper >= 0 && (watch->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0 &&
-        (inotify_add_watch(watch->events, path, CHANGES) >= 0 || is_optional))
+        ((watch->folder = inotify_add_watch(watch->events, path, CHANGES)) >= 0 || is_optional))
         return 0;
     int error = tp_fail_errno(-errno, "cannot watch %s with inotify", path);
     tp_watch_close(watch);
@@ -44,4 +44,5 @@ bool tp_watch_wait(struct watch *watch, uint32_t timeout_ms)
 void tp_watch_stop(struct watch *watch)
 {
     eventfd_write(watch->stopper, 1);
+    inotify_rm_watch(watch->events, watch->folder);
 }

@@ -7,6 +7,7 @@
 
 struct watch {
     int events;  /* inotify */
+    int folder;  /* Its watch descriptor. */
     int stopper; /* eventfd */
 };
 

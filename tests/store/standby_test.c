@@ -64,6 +64,23 @@ static void ship(uint64_t segment, size_t bytes)
     write_bytes(fixture.disk, segment_path(INBOX, segment * SEGMENT_BYTES), data, bytes, 0);
 }
 
+TEST(a_standby_reserves_space_for_its_relations_only_once_it_is_promoted)
+{
+    start();
+    follow(WAL_DIR);
+    struct sim_watch *reservations = SIM_RULE(fixture.disk, .calls = SIM_ALLOCATE,
+                                              .path = "/standby/base/*", .is_lasting = true);
+    EXPECT_OK(tide_rel_extend_to(rel, TIDE_FORK_MAIN, 10));
+    work(1);
+    fail_over();
+    EXPECT_EQUAL(sim_watch_hits(reservations), 0);
+    uint32_t first;
+    EXPECT_OK(tide_rel_extend(rel, TIDE_FORK_MAIN, 1, &first));
+    EXPECT_EQUAL(first, 10);
+    EXPECT_EQUAL(sim_watch_hits(reservations), 1);
+    fixture_end(&fixture);
+}
+
 TEST(a_paused_standby_receives_reports_its_lag_and_is_promoted_with_everything)
 {
     start();
