@@ -131,7 +131,7 @@ static struct pg_cluster *crash(const char *workload, struct crash_recipe recipe
     return crashed;
 }
 
-POSTGRES_TEST_ROUNDS(a_crash_replays_to_the_pages_that_postgres_makes, 6)
+POSTGRES_TEST_ROUNDS(a_crash_replays_to_the_pages_that_postgres_makes, 7)
 {
     const char *const *no_images = WORDS("full_page_writes=off", "shared_buffers=1MB");
     const struct {
@@ -153,6 +153,7 @@ POSTGRES_TEST_ROUNDS(a_crash_replays_to_the_pages_that_postgres_makes, 6)
          "Storage/CREATE",
          {.settings = WORDS("wal_level=minimal", "max_wal_senders=0", "wal_skip_threshold=16kB")}},
         {"databases", database_kinds, {.is_stale = true, .settings = WORDS("wal_level=logical")}},
+        {"xacts", "CLOG/TRUNCATE", {.is_stale = true}},
     };
     struct pg_cluster *crashed = crash(cases[test_round].workload, cases[test_round].recipe);
     struct pg_cluster *recovered = pg_copy(crashed, scratch_file("recovered"));
