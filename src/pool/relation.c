@@ -11,6 +11,13 @@ enum intent {
     MAY_EXIST,
 };
 
+/* How to open a relation. */
+struct request {
+    enum intent intent;
+    tide_fork fork; /* To make, unless the relation must exist. */
+    struct listed_files listed;
+};
+
 static int fail_relation(int code, const tide_pool *pool, tide_relid id, const char *problem)
 {
     char path[PATH_MAX];
@@ -117,7 +124,7 @@ static tide_rel *find_relation(tide_pool *pool, tide_relid id)
     return entry ? CONTAINER_OF(entry, tide_rel, entry) : NULL;
 }
 
-static int fulfil(tide_rel *rel, enum intent intent, tide_fork fork)
+static int fulfil(tide_rel *rel, struct request request)
 {
     bool exists = false;
     for (tide_fork each = 0; each < TIDE_FORK_COUNT; each++) {
@@ -126,20 +133,23 @@ static int fulfil(tide_rel *rel, enum intent intent, tide_fork fork)
             return error;
         exists |= rel->forks[each].files.exists;
     }
-    if (intent == MUST_EXIST)
+    if (request.intent == MUST_EXIST)
         return exists ? 0 : fail_relation(-ENOENT, rel->pool, rel->entry.id, "does not exist");
-    if (intent == MUST_BE_NEW && exists)
+    if (request.intent == MUST_BE_NEW && exists)
         return fail_relation(-EEXIST, rel->pool, rel->entry.id, "already exists");
-    return tp_fork_ensure_file(&rel->forks[fork]);
+    return tp_fork_ensure_file(&rel->forks[request.fork]);
 }
 
-static int add_relation(tide_pool *pool, tide_relid id, enum intent intent, tide_fork fork,
-                        tide_rel **out)
+static int add_relation(tide_pool *pool, tide_relid id, struct request request, tide_rel **out)
 {
     tide_rel *rel = new_relation(pool, id);
     if (!rel)
         return -ENOMEM;
-    int error = fulfil(rel, intent, fork);
+    for (tide_fork fork = 0; request.listed.is_complete && fork < TIDE_FORK_COUNT; fork++) {
+        rel->forks[fork].files.has_no_later_segments = true;
+        rel->forks[fork].files.is_size_known = !(request.listed.forks >> fork & 1);
+    }
+    int error = fulfil(rel, request);
     if (error) {
         release_resources(rel);
         free(rel);
@@ -151,30 +161,30 @@ static int add_relation(tide_pool *pool, tide_relid id, enum intent intent, tide
 }
 
 /* The caller holds the id's catalog lock. */
-static int find_or_add(tide_pool *pool, tide_relid id, enum intent intent, tide_fork fork,
-                       tide_rel **out)
+static int find_or_add(tide_pool *pool, tide_relid id, struct request request, tide_rel **out)
 {
     tide_rel *rel = find_relation(pool, id);
     if (!rel)
-        return add_relation(pool, id, intent, fork, out);
+        return add_relation(pool, id, request, out);
 
     lock_acquire(&rel->lock); /* Waits out a drop. */
     bool is_gone = !rel->is_in_table;
     /* One that is dropped but not gone has files that could not be removed. */
     int error = is_gone           ? 0
                 : rel->is_dropped ? tp_storage_check_writable(&pool->storage)
-                                  : fulfil(rel, intent, fork);
+                                  : fulfil(rel, request);
     lock_release(&rel->lock);
     if (is_gone || error)
         tide_rel_close(rel);
     else
         *out = rel;
-    return is_gone ? add_relation(pool, id, intent, fork, out) : error;
+    return is_gone ? add_relation(pool, id, request, out) : error;
 }
 
-static int open_relation(tide_pool *pool, tide_relid id, enum intent intent, tide_fork fork,
-                         tide_rel **out)
+static int open_relation(tide_pool *pool, tide_relid id, struct request request, tide_rel **out)
 {
+    enum intent intent = request.intent;
+    tide_fork fork = request.fork;
     *out = NULL;
     int error = check_process(pool);
     if (error || (error = check_fork(fork)) || (error = tp_relid_check(id)))
@@ -191,24 +201,35 @@ static int open_relation(tide_pool *pool, tide_relid id, enum intent intent, tid
         return error;
     struct lock *catalog_lock = &pool->catalog_locks[id.number % CATALOG_LOCKS];
     lock_acquire(catalog_lock);
-    error = find_or_add(pool, id, intent, fork, out);
+    error = find_or_add(pool, id, request, out);
     lock_release(catalog_lock);
     return intent == MUST_EXIST ? error : gate_leave(pool, error);
 }
 
 int tide_rel_create(tide_pool *pool, tide_relid id, tide_rel **out)
 {
-    return open_relation(pool, id, MUST_BE_NEW, TIDE_FORK_MAIN, out);
+    return open_relation(pool, id, (struct request){.intent = MUST_BE_NEW}, out);
 }
 
 int tide_rel_open(tide_pool *pool, tide_relid id, tide_rel **out)
 {
-    return open_relation(pool, id, MUST_EXIST, TIDE_FORK_MAIN, out);
+    return open_relation(pool, id, (struct request){.intent = MUST_EXIST}, out);
 }
 
 int tide_rel_ensure(tide_pool *pool, tide_relid id, tide_fork fork, tide_rel **out)
 {
-    return open_relation(pool, id, MAY_EXIST, fork, out);
+    return open_relation(pool, id, (struct request){.intent = MAY_EXIST, .fork = fork}, out);
+}
+
+int tp_rel_open_listed(tide_pool *pool, tide_relid id, struct listed_files listed, tide_rel **out)
+{
+    return open_relation(pool, id, (struct request){.intent = MUST_EXIST, .listed = listed}, out);
+}
+
+int tp_rel_ensure_listed(tide_pool *pool, tide_relid id, tide_fork fork, struct listed_files listed,
+                         tide_rel **out)
+{
+    return open_relation(pool, id, (struct request){MAY_EXIST, fork, listed}, out);
 }
 
 void tide_rel_close(tide_rel *rel)

@@ -45,6 +45,12 @@ static inline tide_page_id page_id(const struct fork_files *files, uint32_t bloc
     return (tide_page_id){files->rel, files->fork, block};
 }
 
+/* As tide_rel_open() and tide_rel_ensure(), for a caller that has just listed the folder. They do
+ * not ask the file system about files that the listing lacks. */
+int tp_rel_open_listed(tide_pool *pool, tide_relid id, struct listed_files listed, tide_rel **out);
+int tp_rel_ensure_listed(tide_pool *pool, tide_relid id, tide_fork fork, struct listed_files listed,
+                         tide_rel **out);
+
 /* Fails if the handle cannot be used, or `fork` is no fork. */
 int tp_relation_check(const tide_rel *rel, tide_fork fork);
 

@@ -233,6 +233,7 @@ void tp_apply_start(struct engine *engine, struct batch *batch)
     unsigned threads = (unsigned)MIN(engine->setup.threads, 1 + work / CHANGES_PER_THREAD);
     size_t tasks = batch->relation_count + howmany(batch->order_count, engine->pages_per_task);
     engine->applying = batch;
+    tp_list_relations(engine, batch);
     tp_crew_start(&engine->crew, threads, tasks, run_task, engine);
 }
 
@@ -242,8 +243,8 @@ int tp_apply_finish(struct engine *engine)
     struct batch *batch = engine->applying;
     for (size_t i = 0; i < batch->relation_count; i++)
         tp_leave_relation(engine, &batch->relations[i]);
-    engine->changes += batch->entry_count;
-    engine->changes_discarded += batch->entry_count - batch->sorted_count;
+    engine->changes += batch->change_count;
+    engine->changes_discarded += batch->change_count - batch->sorted_count;
     tp_batch_clear(batch);
     return result;
 }

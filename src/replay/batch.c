@@ -62,7 +62,7 @@ void tp_batch_clear(struct batch *batch)
         batch->slot_count = MAX(batch->slot_count / 4, FIRST_SLOT_COUNT);
     memset(batch->slots, 0, batch->slot_count * sizeof *batch->slots);
     batch->charged_bytes = batch->arena_bytes = batch->slots_used = 0;
-    batch->relation_count = batch->page_count = batch->entry_count = 0;
+    batch->relation_count = batch->page_count = batch->entry_count = batch->change_count = 0;
     batch->order_count = batch->sorted_count = 0;
 }
 
@@ -110,13 +110,23 @@ static int set_slot(struct batch *batch, tide_page_id id, size_t index)
     return batch->slots_used * 2 > batch->slot_count ? grow_slots(batch) : 0;
 }
 
+static tide_page_id relation_key(tide_relid id)
+{
+    return (tide_page_id){id, TIDE_FORK_COUNT, 0};
+}
+
+struct batch_relation *tp_batch_relation(const struct batch *batch, tide_relid id)
+{
+    uint32_t known = find_slot(batch, relation_key(id))->index_plus_one;
+    return known ? &batch->relations[known - 1] : NULL;
+}
+
 /* Adds it if need be. NULL if memory is short. */
 static struct batch_relation *find_relation(struct batch *batch, tide_relid id)
 {
-    tide_page_id key = {id, TIDE_FORK_COUNT, 0};
-    uint32_t known = find_slot(batch, key)->index_plus_one;
+    struct batch_relation *known = tp_batch_relation(batch, id);
     if (known)
-        return &batch->relations[known - 1];
+        return known;
     struct batch_relation *relations = tp_grow(batch->relations, &batch->relation_capacity,
                                                batch->relation_count + 1, sizeof *relations);
     if (!relations)
@@ -125,7 +135,7 @@ static struct batch_relation *find_relation(struct batch *batch, tide_relid id)
     batch->charged_bytes += RELATION_CHARGE;
     relations[batch->relation_count] =
         (struct batch_relation){.id = id, .effect = no_effect, .newest_page = NO_INDEX};
-    if (set_slot(batch, key, batch->relation_count) < 0)
+    if (set_slot(batch, relation_key(id), batch->relation_count) < 0)
         return NULL;
     return &relations[batch->relation_count++];
 }
@@ -210,6 +220,7 @@ int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind
         queued->change.data =
             copy_part(bytes + change->main_bytes, change->data, change->data_bytes);
     }
+    batch->change_count += count;
     return 0;
 }
 
@@ -221,6 +232,19 @@ static struct batch_relation *act_on_files(struct batch *batch, record_kind kind
     if (relation)
         relation->kind = kind;
     return relation;
+}
+
+/* A vacuum logs its maps' images just before it cuts them off, so this can free most of a batch. */
+static void take_back_discarded_changes(struct batch *batch)
+{
+    for (; batch->entry_count > 0; batch->entry_count--) {
+        struct change_entry last = batch->entries[batch->entry_count - 1];
+        if (!batch->pages[last.page].is_discarded)
+            break;
+        size_t freed_bytes = batch->arena_bytes - (size_t)last.place * 8;
+        batch->arena_bytes -= freed_bytes;
+        batch->charged_bytes -= freed_bytes + CHANGE_CHARGE;
+    }
 }
 
 static void discard_pages(struct batch *batch, struct batch_relation *relation, tide_fork fork,
@@ -237,6 +261,7 @@ static void discard_pages(struct batch *batch, struct batch_relation *relation, 
         else
             link = &page->older_page;
     }
+    take_back_discarded_changes(batch);
 }
 
 int tp_batch_extend(struct batch *batch, record_kind kind, const tide_page_id *size)

@@ -9,6 +9,7 @@
 #include "access/access.h"
 #include "access/maps.h"
 #include "base/wait.h"
+#include "storage/layout.h"
 
 #define NO_INDEX UINT32_MAX
 
@@ -45,6 +46,7 @@ struct batch_relation {
     uint32_t page_count;
     uint32_t newest_page;                 /* Heads the list of its pages that are not discarded. */
     uint32_t page_limit[TIDE_FORK_COUNT]; /* No page in that list is at or past these blocks. */
+    struct listed_files listed;           /* As they were before the batch. */
 
     struct lock lock; /* Guards the rest. */
     bool is_prepared;
@@ -95,6 +97,7 @@ struct batch {
     size_t slot_count, slots_used;
     struct change_entry *entries; /* In log order. */
     size_t entry_count;
+    size_t change_count; /* With those that were discarded and have no entry. */
 
     /* Sealing lists the pages that are left in file order, and their changes in that order. */
     struct page_order *order;
@@ -129,6 +132,9 @@ int tp_batch_extend(struct batch *batch, record_kind kind, const tide_page_id *s
 int tp_batch_cut(struct batch *batch, record_kind kind, const tide_page_id *size);
 int tp_batch_cut_fsm(struct batch *batch, record_kind kind, tide_relid id, uint32_t heap_blocks);
 int tp_batch_drop(struct batch *batch, record_kind kind, tide_relid id);
+
+/* NULL if the batch does nothing to it. */
+struct batch_relation *tp_batch_relation(const struct batch *batch, tide_relid id);
 
 int tp_batch_seal(struct batch *batch);
 

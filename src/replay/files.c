@@ -1,4 +1,5 @@
 /* What the log does to relations' files, and to the folders of databases and tablespaces. */
+#include "pool/relation.h"
 #include "replay/copy.h"
 #include "replay/state.h"
 #include "storage/file.h"
@@ -9,18 +10,17 @@
 /* ---- Relations ---- */
 
 /* Leaves *out NULL if the relation has no files. */
-static int open_if_present(tide_pool *pool, tide_relid id, tide_rel **out)
+static int open_if_present(tide_pool *pool, tide_relid id, struct listed_files listed,
+                           tide_rel **out)
 {
-    int result = tide_rel_open(pool, id, out);
-    if (result < 0)
-        *out = NULL;
+    int result = tp_rel_open_listed(pool, id, listed, out);
     return result == -ENOENT ? 0 : result;
 }
 
-static int drop_relation(tide_pool *pool, tide_relid id)
+static int drop_relation(tide_pool *pool, const struct batch_relation *relation)
 {
     tide_rel *rel;
-    int result = open_if_present(pool, id, &rel);
+    int result = open_if_present(pool, relation->id, relation->listed, &rel);
     if (rel)
         result = tide_rel_drop(&rel, 1);
     tide_rel_close(rel);
@@ -34,7 +34,7 @@ static int open_relation(tide_pool *pool, struct batch_relation *relation)
         if (!(effect->made_forks >> fork & 1) && !effect->least_blocks[fork])
             continue;
         tide_rel *rel;
-        int result = tide_rel_ensure(pool, relation->id, fork, &rel);
+        int result = tp_rel_ensure_listed(pool, relation->id, fork, relation->listed, &rel);
         if (result < 0)
             return result;
         tide_rel_close(relation->rel);
@@ -42,7 +42,7 @@ static int open_relation(tide_pool *pool, struct batch_relation *relation)
     }
     return relation->rel || effect->is_dropped
                ? 0
-               : open_if_present(pool, relation->id, &relation->rel);
+               : open_if_present(pool, relation->id, relation->listed, &relation->rel);
 }
 
 static int cut_forks(tide_rel *rel, const struct net_effect *effect)
@@ -70,7 +70,7 @@ static int take_effect(struct engine *engine, struct batch_relation *relation)
             tp_absent_excuse(&engine->absent, &first);
     }
     tide_pool *pool = engine->setup.pool;
-    int result = effect->is_dropped ? drop_relation(pool, relation->id) : 0;
+    int result = effect->is_dropped ? drop_relation(pool, relation) : 0;
     if (result == 0)
         result = open_relation(pool, relation);
     if (result == 0 && relation->rel)
@@ -119,7 +119,8 @@ static int flush_large_relation(void *argument, size_t index)
 {
     struct engine *engine = argument;
     tide_rel *rel;
-    int result = open_if_present(engine->setup.pool, engine->large_relations[index], &rel);
+    int result = open_if_present(engine->setup.pool, engine->large_relations[index],
+                                 (struct listed_files){0}, &rel);
     if (rel)
         result = tide_rel_flush(rel);
     tide_rel_close(rel);

@@ -107,6 +107,11 @@ int tp_plan_batch(struct engine *engine, struct batch *batch, tide_lsn until_lsn
 void tp_apply_start(struct engine *engine, struct batch *batch);
 int tp_apply_finish(struct engine *engine);
 
+/* ---- listing.c ---- */
+
+/* Where that is quicker than asking about each, learns which files the batch's relations have. */
+void tp_list_relations(const struct engine *engine, struct batch *batch);
+
 /* ---- files.c ---- */
 
 /* Gives a relation its net effect and opens it, unless another thread has. */

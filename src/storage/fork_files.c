@@ -59,6 +59,7 @@ int tp_fork_measure(struct storage *storage, struct fork_files *files)
             return tide_fail(-EFBIG, "%s lies past a fork's limit of %u blocks", path,
                              TIDE_MAX_BLOCKS);
         files->exists = true;
+        files->has_no_later_segments &= number == 0;
         files->has_partial_block = file.bytes % info->page_size != 0;
     }
     files->first_blank = MAX(files->nblocks, (uint32_t)nblocks);
@@ -146,6 +147,8 @@ static int unlink_segments(struct storage *storage, struct fork_files *files, ui
 /* Returns how many there were, or an error. */
 static int unlink_stale_segments(struct storage *storage, struct fork_files *files, uint32_t first)
 {
+    if (files->has_no_later_segments)
+        return 0;
     int result, count = 0;
     while ((result = unlink_segment(storage, files, first + (uint32_t)count)) > 0)
         count++;
@@ -171,6 +174,7 @@ static int grow_segment(struct storage *storage, struct fork_files *files, uint3
     uint64_t from_bytes = segment_bytes(storage, number, from);
     int flags = number > 0 && from_bytes == 0 ? O_CREAT | O_TRUNC : 0;
     int error = 0;
+    files->has_no_later_segments &= number == 0;
     if (files->has_partial_block)
         error = resize_segment(storage, files, number, flags, from_bytes, from_bytes);
     files->has_partial_block &= error != 0;

@@ -18,7 +18,8 @@ struct fork_files {
     _Atomic uint32_t first_blank;
     _Atomic bool is_size_known;
     bool exists;
-    bool has_partial_block; /* Stray bytes follow the last block. */
+    bool has_partial_block;     /* Stray bytes follow the last block. */
+    bool has_no_later_segments; /* Not even stale ones. False if that is not known. */
     struct segment_array segments;
 };
 

@@ -69,7 +69,7 @@ static bool is_number(const char *text, uint32_t *out)
     return rest && !*rest;
 }
 
-static bool is_segment(const char *text, struct segment_name *name)
+bool tp_parse_segment_name(const char *text, struct segment_name *name)
 {
     const char *suffix = parse_number(text, &name->rel.number);
     for (tide_fork fork = 0; suffix && fork < TIDE_FORK_COUNT; fork++) {
@@ -132,7 +132,8 @@ static int walk_entry(void *argument, const char *entry, bool is_directory)
     struct walk *parent = argument;
     struct walk walk = *parent;
     bool is_file = parent->level == IN_DATABASE;
-    if (is_file ? is_directory || !is_segment(entry, &walk.name) : !descend(&walk, entry))
+    if (is_file ? is_directory || !tp_parse_segment_name(entry, &walk.name)
+                : !descend(&walk, entry))
         return 0;
     char path[PATH_MAX];
     walk.path = path;

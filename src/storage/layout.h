@@ -14,6 +14,15 @@ struct segment_name {
     uint32_t number;
 };
 
+/* What a listing showed of one relation. All zeros says nothing. */
+struct listed_files {
+    bool is_complete; /* It has no files but the first segments of `forks`. */
+    uint8_t forks;    /* A bit for each. */
+};
+
+/* Reads a file's name into all but the tablespace and database. False if it is no segment's. */
+bool tp_parse_segment_name(const char *text, struct segment_name *name);
+
 /* These write a path under `root`, or a relative one if that is NULL, and return `out`. */
 char *tp_database_path(char out[PATH_MAX], const char *root, uint32_t tablespace,
                        uint32_t database);

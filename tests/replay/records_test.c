@@ -319,6 +319,43 @@ TEST_ROUNDS(an_outcome_changes_exactly_the_listed_ids_and_files, 4)
     tp_xact_log_close(xacts);
 }
 
+/* Round 0 lists the folder. It cannot in round 1, and in round 2 the folder is too large. */
+TEST_ROUNDS(many_drops_and_creates_leave_the_same_files_whether_or_not_the_folder_is_listed, 3)
+{
+    const char *const suffixes[] = {"", "_fsm", "_vm", "_init", ".1"};
+    const uint32_t count = 64;
+    struct fake *fake = fake_cluster();
+    for (uint32_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < LENGTH_OF(suffixes); j++) {
+            if ((i | 1) >> j & 1)
+                fake_write(fake, format_text("base/5/%u%s", 100 + i, suffixes[j]), "", 0, 0);
+        }
+        fake_append_drop(fake, REL(100 + i));
+        struct wal_create create = {REL(i % 2 ? 100 + i : 200 + i), TIDE_FORK_MAIN};
+        APPEND(fake, TIDE_WAL_STORAGE, STORAGE_CREATE, DATA(create));
+    }
+    fake_put_page(fake, PAGE(200, 0), marked_page(7));
+    for (uint32_t i = 0; test_round == 2 && i < 32 * count; i++)
+        fake_write(fake, format_text("base/5/%u", 1000 + i), "", 0, 0);
+    fake_save(fake);
+    SIM_RULE(fake->disk, .calls = SIM_LIST, .path = "*/base/5", .is_lasting = true,
+             .error = test_round == 1 ? -EIO : 0);
+    struct sim_watch *lookups =
+        SIM_RULE(fake->disk, .calls = SIM_STAT, .path = "*/base/5/2??*", .is_lasting = true);
+    fake->pool.no_sync = true;
+
+    EXPECT_OK(tide_replay(fake->dir, &fake->options, NULL));
+    EXPECT_EQUAL(sim_watch_hits(lookups), test_round == 0 ? 1 : count / 2 * TIDE_FORK_COUNT);
+    EXPECT_EQUAL(fake_size(fake, "base/5/200"), TIDE_PAGE_BYTES);
+    for (uint32_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < LENGTH_OF(suffixes); j++)
+            EXPECT_EQUAL(fake_size(fake, format_text("base/5/%u%s", 100 + i, suffixes[j])),
+                         i % 2 && j == 0 ? 0 : -ENOENT);
+        if (i > 0)
+            EXPECT_EQUAL(fake_size(fake, format_text("base/5/%u", 200 + i)), i % 2 ? -ENOENT : 0);
+    }
+}
+
 TEST(pages_of_pg_xact_are_zeroed_and_its_old_files_removed)
 {
     struct fake *fake = fake_cluster();
