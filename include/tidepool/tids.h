@@ -57,9 +57,8 @@ typedef struct {
 /* False when no block is left. */
 bool tide_tids_next(const tide_tids *tids, tide_tids_walk *walk);
 
-/* How many TIDs it holds, and in how many blocks. */
+/* How many TIDs it holds. */
 uint64_t tide_tids_count(const tide_tids *tids);
-uint64_t tide_tids_block_count(const tide_tids *tids);
 
 /* The memory in use, which is what the budget limits. Rounding to the kernel's pages adds at most
  * four small ones. */

@@ -46,13 +46,13 @@ static int read_options(tide_pool_options *options, const tide_pool_options *giv
     return tp_read_options(options, sizeof *options, given, "TIDE_POOL_OPTIONS_INIT");
 }
 
-uint64_t tide_pool_memory_needed(const tide_pool_options *given)
+uint64_t tide_pool_memory_needed(const tide_pool_options *options)
 {
-    tide_pool_options options;
-    if (read_options(&options, given) || options.frames > TIDE_MAX_FRAMES)
+    tide_pool_options settings;
+    if (read_options(&settings, options) || settings.frames > TIDE_MAX_FRAMES)
         return UINT64_MAX;
-    tide_pool shape = {.frame_count = (uint32_t)options.frames};
-    return options.frames * options.page_size + lay_out_metadata(&shape) + sizeof shape;
+    tide_pool shape = {.frame_count = (uint32_t)settings.frames};
+    return settings.frames * settings.page_size + lay_out_metadata(&shape) + sizeof shape;
 }
 
 static int check_options(const tide_pool_options *options)
@@ -117,36 +117,36 @@ static void shut_down(tide_pool *pool, bool is_checkpointed)
     free_pool(pool);
 }
 
-int tide_pool_open(const char *dir, const tide_pool_options *given, tide_pool **out)
+int tide_pool_open(const char *dir, const tide_pool_options *options, tide_pool **out)
 {
     *out = NULL;
-    tide_pool_options options;
-    int error = read_options(&options, given);
-    if (error || (error = check_options(&options)))
+    tide_pool_options settings;
+    int error = read_options(&settings, options);
+    if (error || (error = check_options(&settings)))
         return error;
     tide_pool *pool = tp_allocate_aligned(CACHE_LINE, sizeof *pool);
     if (!pool)
         return -ENOMEM;
     *pool = (tide_pool){
-        .frame_count = (uint32_t)options.frames,
-        .page_shift = bits_to_count(options.page_size),
-        .format = options.format ? *options.format : (tide_page_format){0},
-        .log = options.log ? *options.log : (tide_log_hooks){0},
-        .max_read_ahead = max_read_ahead(&options),
+        .frame_count = (uint32_t)settings.frames,
+        .page_shift = bits_to_count(settings.page_size),
+        .format = settings.format ? *settings.format : (tide_page_format){0},
+        .log = settings.log ? *settings.log : (tide_log_hooks){0},
+        .max_read_ahead = max_read_ahead(&settings),
         .process_generation = tp_process_generation,
-        .is_overcommitted = options.overcommit,
+        .is_overcommitted = settings.overcommit,
         .relation_end = 1, /* So that no fork has the id 0. */
         .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
         .gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
     };
-    if ((error = tide_pool_set_drop_divisor(pool, options.drop_divisor)) ||
-        (error = tide_pool_set_drop_path(pool, options.drop_path)) || (error = map_memory(pool)) ||
+    if ((error = tide_pool_set_drop_divisor(pool, settings.drop_divisor)) ||
+        (error = tide_pool_set_drop_path(pool, settings.drop_path)) || (error = map_memory(pool)) ||
         (error = tp_relation_table_init(&pool->relation_table)) ||
-        (error = tp_storage_open(&pool->storage, dir, &options))) {
+        (error = tp_storage_open(&pool->storage, dir, &settings))) {
         free_pool(pool);
         return error;
     }
-    if (!options.no_background_writer && !tide_pool_is_read_only(pool) &&
+    if (!settings.no_background_writer && !tide_pool_is_read_only(pool) &&
         (error = tp_background_writer_start(pool))) {
         shut_down(pool, false);
         return error;

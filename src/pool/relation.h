@@ -56,6 +56,9 @@ int tp_relation_check(const tide_rel *rel, tide_fork fork);
 
 /* Fails with "block N of FILE <problem>". */
 int tp_fail_block(int code, const struct fork *fork, uint32_t block, const char *problem);
+#ifdef __clang_analyzer__
+#define tp_fail_block(code, ...) (tp_fail_block(code, __VA_ARGS__), (code))
+#endif
 
 /* These need rel->lock, and the second one the gate too. */
 int tp_fork_know_size(struct fork *fork);

@@ -36,7 +36,7 @@ static int add_entry(struct copier *copier, const char *name)
     int result = tp_path(path, "%s%s", copier->copy->from, name);
     if (result == 0 && (result = io->stat(io->context, path, &entry.info)) < 0)
         return tp_fail_errno(result, "cannot copy %s", path);
-    if (result < 0)
+    if (result)
         return result;
     struct entry *entries =
         tp_grow(copier->entries, &copier->capacity, copier->count + 1, sizeof *entries);

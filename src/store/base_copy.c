@@ -258,20 +258,21 @@ static int create(struct copy *copy, const char *primary_dir, const char *dir, c
     return tp_failure_raise(&failure);
 }
 
-int tide_standby_create(const char *primary_dir, const char *dir, const tide_standby_options *given)
+int tide_standby_create(const char *primary_dir, const char *dir,
+                        const tide_standby_options *options)
 {
-    tide_standby_options options;
+    tide_standby_options settings;
     tide_store_options store_options;
     tide_pool_options pool_options;
     tide_io *system_io = NULL;
-    int error = tp_standby_read_options(given, &options);
-    if (error || (error = tp_store_read_options(options.store, &store_options, &pool_options)) ||
+    int error = tp_standby_read_options(options, &settings);
+    if (error || (error = tp_store_read_options(settings.store, &store_options, &pool_options)) ||
         (!pool_options.io && (error = tide_io_open(TIDE_IO_PLAIN, &system_io))))
         return error;
     struct copy copy = {.io = pool_options.io ?: system_io,
                         .should_sync = !pool_options.no_sync,
                         .chunk = tp_allocate_aligned(IO_ALIGNMENT, CHUNK_BYTES)};
-    error = copy.chunk ? create(&copy, primary_dir, dir, options.name) : -ENOMEM;
+    error = copy.chunk ? create(&copy, primary_dir, dir, settings.name) : -ENOMEM;
     free(copy.chunk);
     tide_io_close(system_io);
     return error;

@@ -344,20 +344,20 @@ static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor
     return 0;
 }
 
-int tide_table_create(tide_tables *tables, tide_relid id, const tide_table_options *given,
+int tide_table_create(tide_tables *tables, tide_relid id, const tide_table_options *options,
                       tide_table **out)
 {
-    tide_table_options options = TIDE_TABLE_OPTIONS_INIT;
+    tide_table_options settings = TIDE_TABLE_OPTIONS_INIT;
     *out = NULL;
-    int error = tp_read_options(&options, sizeof options, given, "TIDE_TABLE_OPTIONS_INIT");
+    int error = tp_read_options(&settings, sizeof settings, options, "TIDE_TABLE_OPTIONS_INIT");
     if (error)
         return error;
-    if (options.fillfactor < MIN_FILLFACTOR || options.fillfactor > 100)
+    if (settings.fillfactor < MIN_FILLFACTOR || settings.fillfactor > 100)
         return tide_fail(-EINVAL, "the fillfactor is %u, but must be from %u to 100",
-                         options.fillfactor, MIN_FILLFACTOR);
+                         settings.fillfactor, MIN_FILLFACTOR);
     tide_table *table = NULL;
     lock_acquire(&tables->catalog_lock);
-    error = create_locked(tables, id, options.fillfactor, &table);
+    error = create_locked(tables, id, settings.fillfactor, &table);
     lock_release(&tables->catalog_lock);
     if (!error)
         error = tide_store_flush(tables->store, TIDE_LSN_ALL);

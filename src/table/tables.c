@@ -14,18 +14,18 @@ static void free_tables(tide_tables *tables)
     free(tables);
 }
 
-int tide_tables_open(tide_store *store, const tide_tables_options *given, tide_tables **out)
+int tide_tables_open(tide_store *store, const tide_tables_options *options, tide_tables **out)
 {
-    tide_tables_options options = TIDE_TABLES_OPTIONS_INIT;
+    tide_tables_options settings = TIDE_TABLES_OPTIONS_INIT;
     *out = NULL;
-    int error = tp_read_options(&options, sizeof options, given, "TIDE_TABLES_OPTIONS_INIT");
+    int error = tp_read_options(&settings, sizeof settings, options, "TIDE_TABLES_OPTIONS_INIT");
     if (error)
         return error;
-    if (options.max_xid_age == 0 || options.max_xid_age > TIDE_MAX_XID_AGE)
+    if (settings.max_xid_age == 0 || settings.max_xid_age > TIDE_MAX_XID_AGE)
         return tide_fail(-EINVAL, "max_xid_age is %u, but must be from 1 to %u",
-                         options.max_xid_age, TIDE_MAX_XID_AGE);
-    if (!xid_is_normal(options.first_xid))
-        return tide_fail(-EINVAL, "first_xid is %u, but must be at least %u", options.first_xid,
+                         settings.max_xid_age, TIDE_MAX_XID_AGE);
+    if (!xid_is_normal(settings.first_xid))
+        return tide_fail(-EINVAL, "first_xid is %u, but must be at least %u", settings.first_xid,
                          FIRST_NORMAL_XID);
 
     tide_tables *tables = tp_allocate_aligned(CACHE_LINE, sizeof *tables);
@@ -38,10 +38,10 @@ int tide_tables_open(tide_store *store, const tide_tables_options *given, tide_t
     *tables = (tide_tables){
         .store = store,
         .xacts = tp_store_xacts(store),
-        .max_xid_age = options.max_xid_age,
+        .max_xid_age = settings.max_xid_age,
     };
     TAILQ_INIT(&tables->open);
-    error = tp_catalog_open(tables, options.first_xid);
+    error = tp_catalog_open(tables, settings.first_xid);
     if (error) {
         free_tables(tables);
         return error;

@@ -96,11 +96,6 @@ uint64_t tide_tids_count(const tide_tids *tids)
     return tids->contents.tid_count;
 }
 
-uint64_t tide_tids_block_count(const tide_tids *tids)
-{
-    return tids->contents.block_count;
-}
-
 /* ---- Adding ---- */
 
 static bool has_room(const tide_tids *tids, size_t span_count, size_t group_count,

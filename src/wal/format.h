@@ -87,7 +87,6 @@ struct wal_record_header {
 static_assert(sizeof(struct wal_record_header) == 24, "PostgreSQL's layout");
 
 #define WAL_INFO_MANAGER_BITS 0xF0
-#define WAL_INFO_CHANGES_FILE 0x01 /* It changes a relation that it names in no block. */
 
 /* Each part's header starts with a block id, or with one of these. */
 enum {

@@ -325,12 +325,13 @@ void tide_wal_reader_seek(tide_wal_reader *reader, tide_lsn lsn)
     reader->seeks_first_record = false;
 }
 
-int tide_wal_reader_open(const char *wal_dir, const tide_wal_reader_options *given,
+int tide_wal_reader_open(const char *wal_dir, const tide_wal_reader_options *options,
                          tide_wal_reader **out)
 {
     *out = NULL;
-    tide_wal_reader_options options = TIDE_WAL_READER_OPTIONS_INIT;
-    int result = tp_read_options(&options, sizeof options, given, "TIDE_WAL_READER_OPTIONS_INIT");
+    tide_wal_reader_options settings = TIDE_WAL_READER_OPTIONS_INIT;
+    int result =
+        tp_read_options(&settings, sizeof settings, options, "TIDE_WAL_READER_OPTIONS_INIT");
     if (result < 0)
         return result;
     tide_wal_reader *reader = tp_allocate(1, sizeof *reader);
@@ -340,18 +341,18 @@ int tide_wal_reader_open(const char *wal_dir, const tide_wal_reader_options *giv
     reader->window = tp_allocate_aligned(IO_ALIGNMENT, WINDOW_BYTES);
     if (!reader->window)
         result = -ENOMEM;
-    else if (!options.io)
+    else if (!settings.io)
         result = tide_io_open(TIDE_IO_PLAIN, &reader->own_io);
     tide_lsn start_lsn = 0;
     if (result == 0)
-        result = tp_wal_source_open(&reader->source, wal_dir, options.io ?: reader->own_io,
-                                    &options, &start_lsn);
+        result = tp_wal_source_open(&reader->source, wal_dir, settings.io ?: reader->own_io,
+                                    &settings, &start_lsn);
     if (result < 0) {
         tide_wal_reader_close(reader);
         return result;
     }
     tide_wal_reader_seek(reader, start_lsn);
-    reader->seeks_first_record = !options.start_lsn;
+    reader->seeks_first_record = !settings.start_lsn;
     *out = reader;
     return 0;
 }

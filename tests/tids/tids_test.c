@@ -99,7 +99,6 @@ static void expect_same_walk(const struct model *model)
     }
     EXPECT_EQUAL(seen, model->count);
     EXPECT_EQUAL(tide_tids_count(model->store), model->count);
-    EXPECT_EQUAL(tide_tids_block_count(model->store), model->block_count);
 }
 
 /* Asks about TIDs in the store and near them, in runs of any length. */
