@@ -147,9 +147,8 @@ static int visit_folders(const struct copier *copier, bool is_syncing)
         char path[PATH_MAX];
         if (copier->entries[i].info.is_directory)
             result = tp_path(path, "%s%s", copy->to, copier->entries[i].name)
-                         ?: is_syncing
-                            ? tp_path_sync(copy->io, path)
-                            : tp_directory_make(copy->io, path, i == 0 && copy->should_sync);
+                         ?: is_syncing ? tp_path_sync(copy->io, path)
+                                       : tp_directory_make(copy->io, path, false);
     }
     return result;
 }
@@ -164,7 +163,7 @@ static int copy_entries(struct copier *copier)
     tp_crew_start(&crew, copy->threads, copier->count, copy_ordinary_file, copier);
     result = tp_crew_finish(&crew);
     if (result == 0 && copy->should_sync)
-        result = visit_folders(copier, true);
+        result = visit_folders(copier, true) ?: tp_ancestors_sync(copy->io, copy->to);
     for (size_t i = 0; i < copier->count && result == 0; i++) {
         if (is_top_file(&copier->entries[i], copy->last_name))
             result = copy_file(copier, &copier->entries[i])

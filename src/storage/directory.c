@@ -73,6 +73,9 @@ static int write_label(const tide_io *io, const struct directory *directory, boo
         FORMAT_VERSION, info->page_size, info->segment_blocks, owner_names[info->owner],
         *info->page_format ? info->page_format : NO_FORMAT);
     int error = tp_path(path, "%s/" LABEL_FILE, directory->root);
+    /* First, so that a directory with a label is known to be durable, whoever made it. */
+    if (!error && should_sync)
+        error = tp_ancestors_sync(io, directory->root);
     return error ? error : tp_file_replace(io, path, text, (size_t)length, should_sync);
 }
 
@@ -253,7 +256,7 @@ int tp_directory_open(struct directory *directory, const tide_io *io, const char
     bool is_foreign = inspect(io, directory->root, &found) == 0 && found.owner != wanted.owner;
     directory->is_read_only = options->read_only || is_foreign;
     if (!directory->is_read_only && wanted.owner != TIDE_OWNER_POSTGRES &&
-        (error = tp_directory_make(io, directory->root, !options->no_sync)))
+        (error = tp_directory_make(io, directory->root, false)))
         return error;
 
     directory->locked_file = tp_file_open(io, directory->root, O_RDONLY | O_DIRECTORY);

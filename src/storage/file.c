@@ -160,6 +160,22 @@ int tp_parent_sync(const tide_io *io, const char *path)
     return error ? error : tp_path_sync(io, parent);
 }
 
+/* A folder above ours may be closed to us, or on a file system that takes no writes. */
+static int sync_name(const tide_io *io, const char *path)
+{
+    int error = tp_parent_sync(io, path);
+    return error == -EACCES || error == -EINVAL || error == -EROFS ? 0 : error;
+}
+
+int tp_ancestors_sync(const tide_io *io, const char *path)
+{
+    char rest[PATH_MAX];
+    int error = tp_path(rest, "%s", path);
+    for (char *slash; !error && (slash = strrchr(rest, '/')); *slash = '\0')
+        error = sync_name(io, rest);
+    return error;
+}
+
 int tp_directory_make(const tide_io *io, const char *path, bool should_sync)
 {
     int error = io->make_directory(io->context, path);
@@ -171,14 +187,9 @@ int tp_directory_make(const tide_io *io, const char *path, bool should_sync)
             return error;
         error = io->make_directory(io->context, path);
     }
-    if (error == -EEXIST)
-        return 0;
-    if (error)
+    if (error && error != -EEXIST)
         return tp_fail_errno(error, "cannot make the directory %s", path);
-    /* One that stayed without its sync would pass for durable at the next attempt. */
-    if (should_sync && (error = tp_parent_sync(io, path)))
-        io->remove_directory(io->context, path);
-    return error;
+    return should_sync ? sync_name(io, path) : 0;
 }
 
 struct removal {

@@ -40,7 +40,11 @@ int tp_path_sync(const tide_io *io, const char *path);
 /* Syncs the directory that holds `path`, which makes its creation or removal durable. */
 int tp_parent_sync(const tide_io *io, const char *path);
 
-/* Makes a directory and any missing parents. */
+/* Makes every name in an absolute path durable. */
+int tp_ancestors_sync(const tide_io *io, const char *path);
+
+/* Makes a directory and any missing parents. One that exists has its name synced too: whoever made
+ * it may not have got that far. */
 int tp_directory_make(const tide_io *io, const char *path, bool should_sync);
 
 /* Removes a directory and all in it, following no link inside. One that is absent is no error. */

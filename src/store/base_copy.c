@@ -200,7 +200,8 @@ static int copy_store(struct copy *copy, const char *name)
     int error = tp_hold_write(&copy->from_log, name, 0);
     if (error || (error = tp_store_control_read(io, copy->from, control)) ||
         (error = tp_hold_write(&copy->from_log, name, control->redo_lsn)) ||
-        (error = tp_directory_make(io, copy->to_log.path, copy->should_sync)) ||
+        (error = tp_directory_make(io, copy->to_log.path, false)) ||
+        (copy->should_sync && (error = tp_ancestors_sync(io, copy->to))) ||
         (error = copy_folder(copy, copy->from, copy->to)) || (error = copy_log(copy)))
         return error;
     control->is_closed = control->is_standby = true;

@@ -8,9 +8,8 @@
 #include <string.h>
 
 #define FIRST_NORMAL_XID 3
-#define DEFAULT_SPARE_BYTES                                                                        \
-    (512U << 20) /* Of recycled log, if checkpoints do not go by volume.                           \
-                  */
+/* Of recycled log, if checkpoints do not go by volume. */
+#define DEFAULT_SPARE_BYTES (512U << 20)
 
 void tp_store_schedule_checkpoint(tide_store *store, tide_lsn lsn, uint64_t log_bytes)
 {

@@ -67,7 +67,8 @@ int tp_store_recover(tide_store *store, struct engine_setup setup, struct recove
     atomic_store(&store->restart_lsn, store->control.redo_lsn);
     int error =
         tp_store_wal_folder(&store->io, store->dir, &store->control, store->should_sync, &folder);
-    if (error || (error = tp_directory_make(&store->io, folder.path, store->should_sync)) ||
+    /* Settling the log syncs the new folder's name. */
+    if (error || (error = tp_directory_make(&store->io, folder.path, false)) ||
         (error = replay(store, &folder, setup, out)))
         return error;
     tide_wal_end end;
