@@ -75,11 +75,6 @@ static int create_control(tide_store *store)
                          ": it is a damaged store, or an unfinished copy of one",
                          store->dir);
 
-    /* Whoever made the directory may not have synced its name. */
-    if (store->should_sync && (result = tp_parent_sync(&store->io, store->dir)) &&
-        result != -EACCES)
-        return result;
-
     uint32_t segment_bytes = store->options.log_segment_bytes ?: DEFAULT_SEGMENT_BYTES;
     struct store_control control = {.redo_lsn = segment_bytes,
                                     .durable_lsn = segment_bytes,
@@ -210,9 +205,11 @@ static int end_store(tide_store *store, bool should_checkpoint)
                 : should_checkpoint ? tide_pool_close(store->pool)
                                     : tide_pool_abandon(store->pool);
     if (error) {
+        struct failure cause = {0};
+        tp_failure_keep(&cause, error);
         if (had_checkpointer)
             atomic_store(&store->checkpoint_error, tp_store_start_checkpointer(store));
-        return error;
+        return tp_failure_raise(&cause);
     }
     if (should_checkpoint)
         mark_closed(store);
