@@ -1,8 +1,8 @@
 /* The list of tables, in memory and in the catalog relation.
  *
  * The catalog is slotted pages. Block 0 has one item, the header, and later blocks have an entry
- * for each table. An entry is made before its relation and removed after it, so a crash can leave
- * only an entry without a relation, which the next open removes. */
+ * for each table. An entry is durable before its relation is made, and removed after it, so a crash
+ * can leave only an entry without a relation, which the next open removes. */
 #include "access/maps.h"
 #include "access/xact_log.h"
 #include "base/error.h"
@@ -99,7 +99,15 @@ static int add_entry(tide_table *table)
 static int remove_entry(tide_tables *tables, tide_tid place)
 {
     tables->first_free_page = MIN(tables->first_free_page, place.block);
-    return write_item(tables, &place, NULL, 0);
+    int error = write_item(tables, &place, NULL, 0);
+    tables->stale_entry = error ? place : (tide_tid){0};
+    return error;
+}
+
+/* Comes before each create and drop. Left there, the entry would claim a new relation of its id. */
+static int remove_stale_entry(tide_tables *tables)
+{
+    return tables->stale_entry.offset ? remove_entry(tables, tables->stale_entry) : 0;
 }
 
 /* ---- The tree in memory. Callers hold catalog_lock. ---- */
@@ -225,8 +233,10 @@ static int load_page(tide_tables *tables, uint32_t block)
         return error;
     memcpy(page, buf.page, sizeof page);
     tide_buf_release(&buf);
+    if (tide_page_is_new(page)) /* A crash can keep an extension, and lose the log before it. */
+        return 0;
     if (block == header_place.block)
-        return tide_page_is_new(page) ? 0 : load_header(tables, page);
+        return load_header(tables, page);
     if (tables->next_xid == NO_XID)
         return fail_damaged(header_place.block);
     for (unsigned slot = 1; !error && slot <= tide_page_slot_count(page); slot++)
@@ -316,7 +326,9 @@ int tp_catalog_set_frozen_xid(tide_table *table, uint32_t xid)
 
 static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor, tide_table **out)
 {
-    int exists = find_table(tables, id) ? 1 : relation_exists(tables, id);
+    int exists = remove_stale_entry(tables)
+                     ?: find_table(tables, id) ? 1
+                                               : relation_exists(tables, id);
     if (exists < 0)
         return exists;
     if (exists)
@@ -327,7 +339,9 @@ static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor
         return -ENOMEM;
     int error = add_entry(table);
     if (!error) {
-        error = tide_rel_create(tide_store_pool(tables->store), id, &table->relation.rel);
+        /* A crash may keep the relation's file whether or not it keeps the log. */
+        error = tide_store_flush(tables->store, TIDE_LSN_ALL)
+                    ?: tide_rel_create(tide_store_pool(tables->store), id, &table->relation.rel);
         struct failure failure = {0};
         if (tp_failure_keep(&failure, error)) {
             (void)remove_entry(tables, table->catalog_entry);
@@ -407,7 +421,7 @@ int tide_table_drop(tide_table *table)
 {
     tide_tables *tables = table->tables;
     lock_acquire(&tables->catalog_lock);
-    int error = table->is_dropped ? fail_dropped(table) : tide_rel_drop(&table->relation.rel, 1);
+    int error = table->is_dropped ? fail_dropped(table) : remove_stale_entry(tables) ?: tide_rel_drop(&table->relation.rel, 1);
     if (!table->is_dropped && (!error || error == -ESTALE)) { /* Perhaps with its database. */
         table->is_dropped = true;
         forget_table(table);

@@ -19,11 +19,12 @@ struct tide_tables {
     tide_rel *catalog;
     uint32_t max_xid_age;
 
-    struct lock catalog_lock; /* Guards the next four. */
+    struct lock catalog_lock; /* Guards the next five. */
     void *tree;               /* Of tide_table, for tsearch(). */
     size_t table_count;
     LIST_HEAD(, tide_table) dropped; /* Those that are still open. */
     uint32_t first_free_page;        /* No catalog page before it has room. */
+    tide_tid stale_entry;            /* One that could not be removed, if its offset is not 0. */
 
     /* No table's frozen_xid is older. It lags, and is refreshed under catalog_lock. */
     _Atomic uint32_t oldest_xid;
