@@ -80,7 +80,9 @@ static int change_pages(struct step *step)
     uint64_t item[MAX_ITEM_BYTES / 8 + 1], copy[TIDE_PAGE_BYTES / 8];
     size_t bytes = random_item(random, item);
     tide_change *change;
-    EXPECT_OK(tide_change_begin(step->store, &change));
+    int error = tide_change_begin(step->store, &change);
+    if (error)
+        return error;
     for (unsigned left = 1 + random_below(random, MAX_PAGES); left--;) {
         unsigned index = random_below(random, MODEL_RELATIONS);
         struct model_relation *relation = &step->next.relations[index];
@@ -88,7 +90,7 @@ static int change_pages(struct step *step)
             continue;
         uint32_t block = random_below(random, relation->nblocks);
         void *page;
-        int error = tide_change_get(change, step->rels[index], TIDE_FORK_MAIN, block, &page);
+        error = tide_change_get(change, step->rels[index], TIDE_FORK_MAIN, block, &page);
         if (error) {
             tide_change_abandon(change);
             return error;
@@ -160,21 +162,25 @@ static int drop_database(struct step *step)
         step, tide_database_drop(tide_store_pool(step->store), TIDE_DEFAULT_TABLESPACE, 5), true);
 }
 
-static int take_step(struct step *step)
+static int take_step(struct step *step, enum model_action action)
 {
-    const struct model *model = step->model;
-    unsigned choice = random_below(step->random, 400);
-    if (choice < 8 || model->attempted - model->acknowledged > MODEL_STATES - 4)
+    switch (action) {
+    case MODEL_FLUSH:
         return acknowledge(step, tide_store_flush(step->store, TIDE_LSN_ALL), true);
-    if (choice < 20)
+    case MODEL_CHECKPOINT:
         return acknowledge(step, tide_pool_checkpoint(tide_store_pool(step->store)), true);
-    if (choice < 32)
+    case MODEL_FILL_LOG:
         return log_filler(step->store, random_below(step->random, SEGMENT_BYTES / 2));
-    if (choice < 48)
-        return shrink(step, choice < 37);
-    if (choice < 49)
+    case MODEL_DROP:
+    case MODEL_TRUNCATE:
+        return shrink(step, action == MODEL_DROP);
+    case MODEL_DROP_DATABASE:
         return drop_database(step);
-    return choice < 110 ? grow(step) : change_pages(step);
+    case MODEL_GROW:
+        return grow(step);
+    default:
+        return change_pages(step);
+    }
 }
 
 static int open_relations(tide_store *store, tide_rel *rels[MODEL_RELATIONS])
@@ -195,15 +201,29 @@ static void close_relations(tide_rel *rels[MODEL_RELATIONS])
         tide_rel_close(rels[index]);
 }
 
-int model_step(struct model *model, tide_store *store)
+int model_act(struct model *model, tide_store *store, enum model_action action)
 {
     struct step step = {
         model, &model->random, store, {NULL}, model->states[model->attempted % MODEL_STATES]};
     int error = open_relations(store, step.rels);
     if (!error)
-        error = take_step(&step);
+        error = take_step(&step, action);
     close_relations(step.rels);
     return error;
+}
+
+int model_step(struct model *model, tide_store *store)
+{
+    static const unsigned shares_of_400[] = {
+        [MODEL_FLUSH] = 8, [MODEL_CHECKPOINT] = 12, [MODEL_FILL_LOG] = 12,
+        [MODEL_DROP] = 5,  [MODEL_TRUNCATE] = 11,   [MODEL_DROP_DATABASE] = 1,
+        [MODEL_GROW] = 61, [MODEL_CHANGE] = 290,
+    };
+    enum model_action action = 0;
+    for (unsigned choice = random_below(&model->random, 400); choice >= shares_of_400[action];)
+        choice -= shares_of_400[action++];
+    bool is_ring_full = model->attempted - model->acknowledged > MODEL_STATES - 4;
+    return model_act(model, store, is_ring_full ? MODEL_FLUSH : action);
 }
 
 /* ---- Checking ---- */

@@ -28,7 +28,21 @@ struct model {
 
 void model_start(struct model *model, uint64_t stream);
 
-/* Does one random thing to the store. */
+enum model_action {
+    MODEL_FLUSH,
+    MODEL_CHECKPOINT,
+    MODEL_FILL_LOG,
+    MODEL_DROP,
+    MODEL_TRUNCATE,
+    MODEL_DROP_DATABASE,
+    MODEL_GROW,
+    MODEL_CHANGE,
+};
+
+/* Does one thing to the store, with random relations and pages. */
+int model_act(struct model *model, tide_store *store, enum model_action action);
+
+/* Does one random thing. */
 int model_step(struct model *model, tide_store *store);
 
 /* Fails the test unless the store is in a state that the model allows, and goes on from there.

@@ -24,7 +24,7 @@ static struct registered_test {
 static size_t test_count;
 static char scratch[PATH_MAX];
 static char *repeat_variables; /* Shared with the test's process. */
-_Thread_local bool test_is_allocating;
+_Thread_local volatile bool test_is_allocating;
 
 void test_register(const TTest *test, int rounds, test_obstacle *obstacle)
 {

@@ -69,8 +69,9 @@ uint32_t test_count_from(const char *variable, uint32_t usual);
  * crashes or hangs. */
 void test_repeat_with(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Set while a thread allocates for the harness or the simulated disk: that must not be failed. */
-extern _Thread_local bool test_is_allocating;
+/* Set while a thread allocates for the harness or the simulated disk: that must not be failed.
+ * Volatile, because compilers assume that calloc() reads no variable. */
+extern _Thread_local volatile bool test_is_allocating;
 
 /* Seeded random numbers. Each `stream`, such as a round or a thread, gets its own sequence. */
 struct random {
