@@ -38,10 +38,10 @@ int tp_get_patiently(tide_rel *rel, tide_fork fork_number, uint32_t block, tide_
         uint32_t index = tag_table_find(&pool->table, pool->frames, tag);
         if (try_hit(rel, fork_number, block, latch, index, out))
             return 1;
-        uint64_t state = index == NO_FRAME ? 0 : frame_state(&pool->frames[index]);
+        uint64_t state = index == NO_FRAME ? 0 : frame_state(frame_at(pool, index));
         int result;
-        if (state && frame_holds(&pool->frames[index], state, tag)) {
-            if ((result = tp_await_turn(&pool->frames[index], state, latch, 0)))
+        if (state && frame_holds(frame_at(pool, index), state, tag)) {
+            if ((result = tp_await_turn(frame_at(pool, index), state, latch, 0)))
                 return tp_fail_block(result, fork, block, tp_latch_problem(result));
             continue;
         }

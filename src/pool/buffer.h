@@ -17,7 +17,7 @@ static ALWAYS_INLINE void hand_out(tide_pool *pool, struct fork *fork, uint32_t 
     out->block = block;
     out->latch_ = latch & LATCH_MODE;
     out->hold_ = hold;
-    out->frame_ = &pool->frames[index];
+    out->frame_ = frame_at(pool, index);
     out->fork_ = fork;
     out->pool_ = pool;
 }
@@ -25,7 +25,7 @@ static ALWAYS_INLINE void hand_out(tide_pool *pool, struct fork *fork, uint32_t 
 static ALWAYS_INLINE void prefetch_frame(const tide_pool *pool, size_t index)
 {
     prefetch(frame_page(pool, index));
-    prefetch(&pool->frames[index]);
+    prefetch(frame_at(pool, index));
 }
 
 /* The likely frame of a page. An atomic instruction holds back later loads, so the page's first
@@ -49,7 +49,7 @@ static ALWAYS_INLINE bool try_hit(tide_rel *rel, tide_fork fork, uint32_t block,
     if (UNLIKELY(index == NO_FRAME))
         return false;
     tide_pool *pool = rel->pool;
-    struct frame *frame = &pool->frames[index];
+    struct frame *frame = frame_at(pool, index);
     uint64_t state = frame_state(frame);
     if (UNLIKELY(frame_tag(frame) != make_tag(rel->first_fork_id + fork, block)))
         return false;

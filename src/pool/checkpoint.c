@@ -14,7 +14,7 @@ struct dirty_pages {
 /* A page that is latched exclusively may yet be marked dirty, and another's write may yet fail. */
 static void note_if_dirty(struct dirty_pages *dirty, const tide_pool *pool, uint32_t index)
 {
-    const struct frame *frame = &pool->frames[index];
+    const struct frame *frame = frame_at(pool, index);
     uint64_t state = frame_state(frame);
     if (!(state & LIVE) || !(state & (DIRTY | EXCLUSIVE | IN_IO)) || dirty->error)
         return;
@@ -31,7 +31,7 @@ static void note_if_dirty(struct dirty_pages *dirty, const tide_pool *pool, uint
 static void note_found(struct search *search, const uint32_t *indexes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (search_match(search, frame_tag(&search->pool->frames[indexes[i]])))
+        if (search_match(search, frame_tag(frame_at(search->pool, indexes[i]))))
             note_if_dirty(CONTAINER_OF(search, struct dirty_pages, search), search->pool,
                           indexes[i]);
 }

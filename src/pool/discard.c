@@ -12,7 +12,7 @@ struct discard {
 static void discard_frame(struct discard *discard, uint32_t index)
 {
     tide_pool *pool = discard->search.pool;
-    struct frame *frame = &pool->frames[index];
+    struct frame *frame = frame_at(pool, index);
     for (;;) {
         uint64_t state = frame_state(frame), tag = frame_tag(frame);
         struct fork *fork = state & LIVE ? search_match(&discard->search, tag) : NULL;
@@ -41,7 +41,7 @@ static void discard_frames(struct search *search, const uint32_t *indexes, size_
     /* Each detach has an atomic instruction, behind which its cache misses would come one by one.
      */
     for (size_t i = 0; i < count; i++) {
-        tag_table_prefetch_both(&pool->table, frame_tag(&pool->frames[indexes[i]]));
+        tag_table_prefetch_both(&pool->table, frame_tag(frame_at(pool, indexes[i])));
         prefetch((const void *)&pool->owners[indexes[i]]);
         prefetch(&pool->free.taken[indexes[i] / 64]);
     }

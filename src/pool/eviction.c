@@ -24,7 +24,7 @@ static uint32_t pop(tide_pool *pool, struct frame_queue *queue)
     links[index] = 0;
     if (--queue->count) {
         prefetch(&links[queue->head]);
-        prefetch(&pool->frames[queue->head]);
+        prefetch(frame_at(pool, queue->head));
     }
     return index;
 }
@@ -70,7 +70,7 @@ void tp_eviction_admit(tide_pool *pool, uint32_t index, uint64_t tag)
     }
     push(eviction, &eviction->newcomers, index);
     if (eviction->newcomers.count > pool->frame_count / NEWCOMER_SHARE) {
-        forget_uses(&pool->frames[eviction->newcomers.head]);
+        forget_uses(frame_at(pool, eviction->newcomers.head));
         move_head(pool, &eviction->newcomers, &eviction->probation);
     }
 }
@@ -86,7 +86,7 @@ static struct frame_queue *queue_to_shrink(tide_pool *pool)
 
 static bool spare_if_used(tide_pool *pool, struct frame_queue *queue)
 {
-    struct frame *frame = &pool->frames[queue->head];
+    struct frame *frame = frame_at(pool, queue->head);
     if (!(frame_state(frame) & USES))
         return false;
     if (queue == &pool->eviction.regulars)
@@ -105,7 +105,7 @@ struct sweep {
 
 static bool try_evict_head(tide_pool *pool, struct frame_queue *queue, uint64_t state)
 {
-    uint64_t tag = frame_tag(&pool->frames[queue->head]);
+    uint64_t tag = frame_tag(frame_at(pool, queue->head));
     struct fork *fork = fork_of_tag(pool, tag);
     if (!try_detach_page(pool, fork, queue->head, state))
         return false;
@@ -122,7 +122,7 @@ static bool consider_head(tide_pool *pool, struct frame_queue *queue, struct swe
 {
     uint32_t index = queue->head;
     uint64_t obstacles = HOLDERS | IN_IO | (sweep->should_skip_dirty ? DIRTY : 0), state;
-    while (state = frame_state(&pool->frames[index]), (state & (LIVE | obstacles)) == LIVE) {
+    while (state = frame_state(frame_at(pool, index)), (state & (LIVE | obstacles)) == LIVE) {
         if ((state & DIRTY) || try_evict_head(pool, queue, state)) {
             sweep->outcome = state & DIRTY ? MUST_CLEAN : EVICTED;
             sweep->index = index;
@@ -172,7 +172,7 @@ size_t tp_eviction_list_dirty(tide_pool *pool, uint32_t index, size_t depth, str
 {
     size_t count = 0;
     for (size_t step = 0; step < depth; step++) {
-        const struct frame *frame = &pool->frames[index];
+        const struct frame *frame = frame_at(pool, index);
         uint64_t obstacles = HOLDERS | IN_IO | (step ? USES : 0);
         if ((frame_state(frame) & (LIVE | DIRTY | obstacles)) == (LIVE | DIRTY))
             out[count++] = (struct page_place){frame_tag(frame), index};

@@ -55,6 +55,20 @@ struct frame {
     _Atomic uint64_t tag; /* Written under pool->lock, before the change that sets LIVE. */
 };
 
+/* Threads often work on neighbouring frames, which in plain order would share a cache line. So the
+ * descriptors are shuffled within each group. Shuffling twice gives the index back. */
+#define FRAME_GROUP 256U
+
+static inline size_t shuffled(size_t index)
+{
+    return index ^ index * (FRAME_GROUP / 8) % FRAME_GROUP;
+}
+
+static inline struct frame *frame_in(struct frame *frames, size_t index)
+{
+    return &frames[shuffled(index)];
+}
+
 static inline uint64_t make_tag(uint32_t fork_id, uint32_t block)
 {
     return (uint64_t)fork_id << 32 | block;

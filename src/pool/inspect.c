@@ -27,7 +27,7 @@ void tide_pool_get_stats(tide_pool *pool, tide_pool_stats *out)
 
 static bool describe_frame(tide_pool *pool, uint32_t index, tide_resident_page *out)
 {
-    const struct frame *frame = &pool->frames[index];
+    const struct frame *frame = frame_at(pool, index);
     lock_acquire(&pool->lock);
     uint64_t state = frame_state(frame), tag = frame_tag(frame);
     if (state & LIVE) {

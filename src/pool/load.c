@@ -79,7 +79,7 @@ static int claim(struct load *load, uint32_t block, uint64_t bits)
         else if (write_error)
             return write_error;
         else if (outcome == MUST_WAIT && load->count == 0)
-            await_io(pool, &pool->frames[index]);
+            await_io(pool, frame_at(pool, index));
         else
             return tp_fail_block(-ENOBUFS, fork, block, "cannot be loaded: every frame is pinned");
     }
@@ -119,13 +119,13 @@ void tp_withdraw_unfilled(tide_pool *pool, struct frame *frame)
     do
         state = frame_state(frame);
     while ((state & LIVE) && !try_detach_page(pool, fork_of_tag(pool, frame_tag(frame)),
-                                              (uint32_t)(frame - pool->frames), state));
+                                              index_of(pool, frame), state));
     lock_release(&pool->lock);
 }
 
 void tp_free_if_detached(tide_pool *pool, struct frame *frame)
 {
-    uint32_t index = (uint32_t)(frame - pool->frames);
+    uint32_t index = index_of(pool, frame);
     if (is_inherited(pool))
         return;
     lock_acquire(&pool->lock);
@@ -157,7 +157,7 @@ static int verify(const tide_pool *pool, const struct page_transfer *page)
 /* Ends a page's read: it is left with the state bits `hold`, or on failure taken out again. */
 static int finish(tide_pool *pool, const struct load *load, size_t i, uint64_t hold)
 {
-    struct frame *frame = &pool->frames[load->indexes[i]];
+    struct frame *frame = frame_at(pool, load->indexes[i]);
     int error = load->pages[i].error ? load->pages[i].error : verify(pool, &load->pages[i]);
     if (!error) {
         frame_add(frame, hold - READING);

@@ -8,7 +8,7 @@ static ALWAYS_INLINE bool try_peek(const tide_pool *pool, uint64_t tag, uint32_t
 {
     if (UNLIKELY(index == NO_FRAME))
         return false;
-    const struct frame *frame = &pool->frames[index];
+    const struct frame *frame = frame_at(pool, index);
     uint64_t state = frame_state(frame);
     if (UNLIKELY(!frame_holds(frame, state, tag) || (state & EXCLUSIVE)))
         return false;
@@ -32,8 +32,7 @@ static NEVER_INLINE int peek_slowly(tide_rel *rel, tide_fork fork, uint32_t bloc
         int error = tide_buf_get(rel, fork, block, TIDE_LATCH_SHARED, &buf);
         if (error)
             return error;
-        has_peeked =
-            try_peek(pool, tag, (uint32_t)((struct frame *)buf.frame_ - pool->frames), out);
+        has_peeked = try_peek(pool, tag, index_of(pool, buf.frame_), out);
         tide_buf_release(&buf);
     }
     return 0;

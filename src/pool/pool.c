@@ -31,7 +31,7 @@ static size_t lay_out_metadata(tide_pool *pool)
     size_t used = 0, frames = pool->frame_count;
     pool->table = tag_table_shape(pool->frame_count);
     pool->table.slots = carve(base, &used, (size_t)pool->table.slot_mask + 1, sizeof(uint32_t));
-    pool->frames = carve(base, &used, frames, sizeof(struct frame));
+    pool->frames = carve(base, &used, roundup(frames, (size_t)FRAME_GROUP), sizeof(struct frame));
     pool->owners = carve(base, &used, roundup(frames, (size_t)OWNER_SCAN_STEP), sizeof(uint32_t));
     pool->eviction.links = carve(base, &used, frames, sizeof(uint32_t));
     pool->eviction.ghosts = carve(base, &used, frames, sizeof(uint16_t));
@@ -162,7 +162,7 @@ static int check_nothing_held(tide_pool *pool)
         return error;
     uint32_t held = 0;
     for (uint32_t index = 0, end = frames_ever_used(pool); index < end; index++)
-        held += (frame_state(&pool->frames[index]) & HOLDERS) != 0;
+        held += (frame_state(frame_at(pool, index)) & HOLDERS) != 0;
     if (!held)
         return 0;
     return tide_fail(-EBUSY, "cannot close the pool on %s: %u %s still held",

@@ -34,7 +34,7 @@ struct relation_slot {
 struct tide_pool {
     /* Fixed once open. A hit reads only the first line. */
     struct tag_table table;
-    struct frame *frames;
+    struct frame *frames; /* Shuffled: use frame_at(). */
     char *pages;
     uint32_t frame_count, page_shift;
     /* Each live frame's fork id, and otherwise 0: all that a scan reads. Written under `lock`. */
@@ -77,6 +77,16 @@ struct tide_pool {
 static inline size_t page_size(const tide_pool *pool)
 {
     return (size_t)1 << pool->page_shift;
+}
+
+static inline struct frame *frame_at(const tide_pool *pool, size_t index)
+{
+    return frame_in(pool->frames, index);
+}
+
+static inline uint32_t index_of(const tide_pool *pool, const struct frame *frame)
+{
+    return (uint32_t)shuffled((size_t)(frame - pool->frames));
 }
 
 static inline void *frame_page(const tide_pool *pool, size_t index)

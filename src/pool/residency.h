@@ -44,7 +44,7 @@ static inline void publish_home(struct fork *fork)
 static inline void install_page(tide_pool *pool, struct fork *fork, uint32_t block, uint32_t index,
                                 uint64_t bits)
 {
-    struct frame *frame = &pool->frames[index];
+    struct frame *frame = frame_at(pool, index);
     uint64_t tag = make_tag(fork->id, block);
     atomic_store_explicit(&frame->tag, tag, memory_order_relaxed);
     /* Adding reads and writes in one step, so a frame's first use takes one page fault, not two. */
@@ -63,7 +63,7 @@ static inline void install_page(tide_pool *pool, struct fork *fork, uint32_t blo
 static ALWAYS_INLINE bool try_detach_page(tide_pool *pool, struct fork *fork, uint32_t index,
                                           uint64_t seen)
 {
-    struct frame *frame = &pool->frames[index];
+    struct frame *frame = frame_at(pool, index);
     if (!frame_swap(frame, seen, (seen & ~(LIVE | UNFILLED | DIRTY | USES)) + DETACH_VERSION))
         return false;
     if (UNLIKELY(seen & SLEEPERS))

@@ -53,7 +53,7 @@ static void look_up_batch(struct search *search, const struct target *target, ui
                           uint32_t count)
 {
     const struct tag_table table = search->pool->table;
-    const struct frame *frames = search->pool->frames;
+    struct frame *frames = search->pool->frames;
     uint64_t first_tag = make_tag(target->fork->id, from);
     uint32_t indexes[BATCH];
     size_t found = 0;
@@ -121,7 +121,7 @@ static void scan(struct search *search)
         size_t found =
             DISPATCH(tp_scan_owners)(&scan, end, indexes, MIN(left, BATCH) + OWNER_SCAN_STEP - 1);
         for (size_t i = 0; i < found; i++)
-            prefetch(&pool->frames[indexes[i]]);
+            prefetch(frame_at(pool, indexes[i]));
         lock_acquire(&pool->lock);
         search->visit(search, indexes, found);
     }

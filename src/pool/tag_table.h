@@ -106,12 +106,12 @@ static inline uint32_t tag_table_guess(const struct tag_table *table, uint64_t t
     return probe_candidate(table, &probe);
 }
 
-static inline uint32_t tag_table_find(const struct tag_table *table, const struct frame *frames,
+static inline uint32_t tag_table_find(const struct tag_table *table, struct frame *frames,
                                       uint64_t tag)
 {
     for (struct probe probe = first_probe(table, tag);; probe = next_probe(table, probe)) {
         uint32_t index = probe_candidate(table, &probe);
-        if (index == NO_FRAME || frame_tag(&frames[index]) == tag)
+        if (index == NO_FRAME || frame_tag(frame_in(frames, index)) == tag)
             return index;
     }
 }
@@ -130,8 +130,8 @@ static inline uint32_t probes_between(const struct tag_table *table, uint32_t fr
 }
 
 /* Later entries move back into the gap, so the table needs no tombstones and never degrades. */
-static inline void tag_table_remove(struct tag_table *table, const struct frame *frames,
-                                    uint64_t tag, uint32_t index)
+static inline void tag_table_remove(struct tag_table *table, struct frame *frames, uint64_t tag,
+                                    uint32_t index)
 {
     struct probe probe = first_probe(table, tag);
     while (probe_candidate(table, &probe) != index)
@@ -143,7 +143,8 @@ static inline void tag_table_remove(struct tag_table *table, const struct frame 
         entry = slot_read(table, probe.slot);
         if (!(entry & ENTRY_DISPLACED))
             continue;
-        uint32_t first = first_probe(table, frame_tag(&frames[entry & table->frame_mask])).slot;
+        uint32_t first =
+            first_probe(table, frame_tag(frame_in(frames, entry & table->frame_mask))).slot;
         if (probes_between(table, first, probe.slot) >= probes_between(table, gap, probe.slot)) {
             slot_write(table, gap,
                        (gap == first ? entry & ~ENTRY_DISPLACED : entry) | ENTRY_PASSED);

@@ -58,7 +58,7 @@ static int write_batch(struct batch *batch)
     lock_release(&pool->lock);
 
     for (size_t i = 0; i < batch->count; i++) {
-        struct frame *frame = &pool->frames[batch->places[i].index];
+        struct frame *frame = frame_at(pool, batch->places[i].index);
         if (log_error || batch->pages[i].error)
             atomic_fetch_or(&frame->state, DIRTY);
         frame_add(frame, -IN_IO);
@@ -72,7 +72,7 @@ static void add_copy(struct batch *batch, struct page_place place)
     tide_pool *pool = batch->pool;
     void *copy = batch->copies + batch->count * page_size(pool);
     memcpy(copy, frame_page(pool, place.index), page_size(pool));
-    frame_add(&pool->frames[place.index], -COPYING);
+    frame_add(frame_at(pool, place.index), -COPYING);
     batch->pages[batch->count] =
         (struct page_transfer){.page = copy, .block = tag_block(place.tag)};
     batch->places[batch->count++] = place;
@@ -80,7 +80,7 @@ static void add_copy(struct batch *batch, struct page_place place)
 
 static int add_page(struct batch *batch, struct page_place place, enum busy_pages busy)
 {
-    struct frame *frame = &batch->pool->frames[place.index];
+    struct frame *frame = frame_at(batch->pool, place.index);
     for (;;) {
         uint64_t state = frame_state(frame);
         /* A page that has left was written first, or dropped. */
