@@ -69,7 +69,7 @@ static void load_case(struct side *side, const struct access_case *item)
 {
     uint32_t count = item->walk.pages;
     if (!item->is_cycled) {
-        write_relation(side, item->walk.relation, count);
+        fill_relation(side, item->walk.relation, count, VISIT_WRITE);
         return;
     }
     uint64_t rng = bench.seed;

@@ -50,13 +50,13 @@ struct page_ref *random_pages(uint32_t relation, uint32_t count, uint32_t blocks
     return pages;
 }
 
-void write_relation(struct side *side, uint32_t relation, uint32_t blocks)
+void fill_relation(struct side *side, uint32_t relation, uint32_t blocks, enum visit visit)
 {
     struct page_ref *pages = allocate(blocks, sizeof *pages);
     for (uint32_t block = 0; block < blocks; block++)
         pages[block] = (struct page_ref){relation, TIDE_FORK_MAIN, block};
     side->create(side, relation, TIDE_FORK_MAIN, blocks);
-    side->visit(side, pages, blocks, VISIT_WRITE);
+    side->visit(side, pages, blocks, visit);
     free(pages);
 }
 

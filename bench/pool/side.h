@@ -72,8 +72,8 @@ struct side *open_hollow_side(tide_pool_options options);
 /* `count` different blocks of a main fork that has `blocks`, in random order, for free(). */
 struct page_ref *random_pages(uint32_t relation, uint32_t count, uint32_t blocks, uint64_t *rng);
 
-/* Makes a main fork, and writes each of its pages in order. */
-void write_relation(struct side *side, uint32_t relation, uint32_t blocks);
+/* Makes a main fork, and visits each of its pages in order. */
+void fill_relation(struct side *side, uint32_t relation, uint32_t blocks, enum visit visit);
 
 /* Fills the pool as long use would, with the pages of several relations in scattered frames.
  * Relation i < count gets reserved[i] of them: discarding it frees that many frames, all over the

@@ -35,10 +35,11 @@ static uint32_t blocks_in(const struct side *side, enum relation relation)
                               : side->frames / 4; /* Far past the threshold, so its drop scans. */
 }
 
+/* The pages are clean, or the reader's misses would be timing their write-back. */
 static void fill_and_drop(struct side *side, uint32_t first, uint32_t count, uint32_t blocks)
 {
     for (uint32_t relation = first; relation < first + count; relation++)
-        write_relation(side, relation, blocks);
+        fill_relation(side, relation, blocks, VISIT_LOAD);
     for (uint32_t relation = first; relation < first + count; relation++)
         must(tide_rel_truncate(&(tide_tail){our_relation(side, relation), TIDE_FORK_MAIN, 0}, 1));
 }
@@ -55,7 +56,7 @@ static void drop_large(struct side *side)
 
 static void dirty_and_checkpoint(struct side *side)
 {
-    write_relation(side, LARGE, blocks_in(side, LARGE));
+    fill_relation(side, LARGE, blocks_in(side, LARGE), VISIT_WRITE);
     side->checkpoint(side);
 }
 
@@ -140,7 +141,7 @@ static void run_case(struct table *table, tide_pool_options pool, enum relation 
                           .rng = bench.seed,
                           .samples = allocate(MAX_SAMPLES, sizeof *trial.samples)};
     memset(trial.samples, 1, MAX_SAMPLES * sizeof *trial.samples); /* No page faults later. */
-    write_relation(trial.side, read, blocks_in(trial.side, read));
+    fill_relation(trial.side, read, blocks_in(trial.side, read), VISIT_WRITE);
     trial.side->checkpoint(trial.side);
     /* This makes the storm's relations, so that the side's list of them stays put. */
     storm->disturb(trial.side);

@@ -183,7 +183,7 @@ static void run_relation(struct threads_run *run, uint32_t most_threads)
                       shortage ? shortage : side_shortage(index, run->options, pages)))
             continue;
         struct side *side = side_open(index, run->options, most_threads);
-        write_relation(side, 0, run->pages);
+        fill_relation(side, 0, run->pages, VISIT_WRITE);
         side->checkpoint(side);
         time_and_close(run, side, index == 0);
     }
