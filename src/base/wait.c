@@ -9,6 +9,8 @@
 
 /* A few microseconds: about what going to sleep and being woken would cost. */
 #define LOCK_SPINS 100
+/* Time enough for a spinning thread to see a free lock. */
+#define HAND_OVER_SPINS 16
 
 void tp_futex_wait(const void *word, uint32_t expected)
 {
@@ -32,10 +34,22 @@ void tp_lock_contend(struct lock *lock)
         uint32_t word = atomic_load_explicit(&lock->word, memory_order_relaxed);
         if (word == LOCK_FREE && atomic_compare_exchange_weak(&lock->word, &word, LOCK_HELD))
             return;
+        if (word == LOCK_HELD)
+            atomic_compare_exchange_weak(&lock->word, &word, LOCK_WANTED);
         cpu_relax();
     }
     while (atomic_exchange(&lock->word, LOCK_CONTENDED) != LOCK_FREE)
         tp_futex_wait(&lock->word, LOCK_CONTENDED);
+}
+
+void tp_lock_hand_over(struct lock *lock)
+{
+    lock_release(lock);
+    for (int spin = 0; spin < HAND_OVER_SPINS &&
+                       atomic_load_explicit(&lock->word, memory_order_relaxed) == LOCK_FREE;
+         spin++)
+        cpu_relax();
+    lock_acquire(lock);
 }
 
 int tp_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)

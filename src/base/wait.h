@@ -30,7 +30,8 @@ struct lock {
 enum {
     LOCK_FREE,
     LOCK_HELD,
-    LOCK_CONTENDED,
+    LOCK_WANTED,    /* Held, and a thread spins for it. */
+    LOCK_CONTENDED, /* Held, and a thread may sleep on it. */
 };
 
 void tp_lock_contend(struct lock *lock);
@@ -47,6 +48,15 @@ static inline void lock_release(struct lock *lock)
 {
     if (atomic_exchange_explicit(&lock->word, LOCK_FREE, memory_order_release) == LOCK_CONTENDED)
         tp_futex_wake(&lock->word, 1);
+}
+
+void tp_lock_hand_over(struct lock *lock);
+
+/* For a long job that can stand a break: gives a waiter its turn before it falls asleep. */
+static inline void lock_yield(struct lock *lock)
+{
+    if (UNLIKELY(atomic_load_explicit(&lock->word, memory_order_relaxed) != LOCK_HELD))
+        tp_lock_hand_over(lock);
 }
 
 /* Starts a thread with all signals blocked. The name has at most 15 characters. */

@@ -2,6 +2,9 @@
 
 #include "pool/residency.h"
 
+/* A miss in another thread waits for at most this many pages to be discarded. */
+#define FRAMES_IN_A_TURN 16
+
 struct discard {
     struct search search;
     uint64_t keep_if; /* Bits of state. */
@@ -37,7 +40,7 @@ static void discard_frame(struct discard *discard, uint32_t index)
 
 static void discard_frames(struct search *search, const uint32_t *indexes, size_t count)
 {
-    const tide_pool *pool = search->pool;
+    tide_pool *pool = search->pool;
     /* Each detach has an atomic instruction, behind which its cache misses would come one by one.
      */
     for (size_t i = 0; i < count; i++) {
@@ -45,8 +48,11 @@ static void discard_frames(struct search *search, const uint32_t *indexes, size_
         prefetch((const void *)&pool->owners[indexes[i]]);
         prefetch(&pool->free.taken[indexes[i] / 64]);
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (i % FRAMES_IN_A_TURN == FRAMES_IN_A_TURN - 1)
+            lock_yield(&pool->lock);
         discard_frame(CONTAINER_OF(search, struct discard, search), indexes[i]);
+    }
 }
 
 size_t tp_discard(tide_pool *pool, const struct target *targets, size_t count, bool is_gentle,

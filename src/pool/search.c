@@ -35,13 +35,6 @@ static bool should_scan(const struct search *search)
     return blocks >= search->pool->frame_count / search->pool->drop_divisor;
 }
 
-/* Gives misses in other threads a turn. */
-static void pause_lock(tide_pool *pool)
-{
-    lock_release(&pool->lock);
-    lock_acquire(&pool->lock);
-}
-
 static void prefetch_lines(const tide_pool *pool, const struct target *target, uint64_t from,
                            uint64_t to)
 {
@@ -69,17 +62,13 @@ static void look_up_batch(struct search *search, const struct target *target, ui
 static void look_up(struct search *search)
 {
     tide_pool *pool = search->pool;
-    uint64_t last_pause = 0;
     for (const struct target *target = search->targets; target < search->targets + search->count;
          target++) {
         uint64_t block = target->first_block;
         if (target->fork->resident)
             prefetch_lines(pool, target, block, block + LOOKUP_DISTANCE);
         for (; block < target->end_block && target->fork->resident; block += BATCH) {
-            if (search->frames_visited - last_pause >= BATCH) {
-                pause_lock(pool);
-                last_pause = search->frames_visited;
-            }
+            lock_yield(&pool->lock);
             prefetch_lines(pool, target, block + LOOKUP_DISTANCE, block + LOOKUP_DISTANCE + BATCH);
             look_up_batch(search, target, (uint32_t)block,
                           (uint32_t)MIN(target->end_block - block, BATCH));
