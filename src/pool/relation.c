@@ -25,7 +25,8 @@ static int fail_relation(int code, const tide_pool *pool, tide_relid id, const c
     return tide_fail(code, "the relation %s %s", path, problem);
 }
 
-int(tp_fail_block)(int code, const struct fork *fork, uint32_t block, const char *problem)
+#undef tp_fail_block
+int tp_fail_block(int code, const struct fork *fork, uint32_t block, const char *problem)
 {
     char path[PATH_MAX];
     tp_fork_block_path(path, &fork->rel->pool->storage, &fork->files, block);
