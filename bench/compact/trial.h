@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -70,11 +71,13 @@ static inline int64_t trial_time_batch(struct trial *trial, page_operation *oper
             __builtin_prefetch(&job->slots[slot]);
     }
     trial_clock_ns(); /* Lets the copies finish. */
-    int64_t before = trial_clock_ns();
-    int64_t start = trial_clock_ns();
+    int64_t first_ns = trial_clock_ns(), second_ns = trial_clock_ns(), start_ns = trial_clock_ns();
     for (uint32_t i = 0; i < count; i++)
         operate(pages[i], &trial->jobs[(first + i) % TRIAL_JOBS]);
-    return trial_clock_ns() - start - (start - before);
+    int64_t spent_ns = trial_clock_ns() - start_ns;
+    /* The clock's own cost, from the lesser of two readings: a thread can lose its core in one. */
+    int64_t clock_ns = MIN(second_ns - first_ns, start_ns - second_ns);
+    return MAX(spent_ns - clock_ns, 1);
 }
 
 /* Returns nanoseconds for each page, or -1 without memory, and leaves each job's result in it. */
