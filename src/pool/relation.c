@@ -209,7 +209,12 @@ static int open_relation(tide_pool *pool, tide_relid id, struct request request,
 
 int tide_rel_create(tide_pool *pool, tide_relid id, tide_rel **out)
 {
-    return open_relation(pool, id, (struct request){.intent = MUST_BE_NEW}, out);
+    struct storage *storage = &pool->storage;
+    struct request request = {.intent = MUST_BE_NEW};
+    request.listed.is_complete =
+        !is_inherited(pool) &&
+        tp_is_vacant(&storage->vacancy, &storage->io, storage->directory.root, id.number);
+    return open_relation(pool, id, request, out);
 }
 
 int tide_rel_open(tide_pool *pool, tide_relid id, tide_rel **out)

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "storage/directory.h"
-#include "storage/layout.h"
+#include "storage/vacancy.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -20,6 +20,7 @@ struct storage {
     tide_io io;
     tide_io *system_io; /* Ours to close; NULL if the caller brought a table. */
     struct directory directory;
+    struct vacancy vacancy;
     bool is_direct, should_sync;
     _Atomic bool is_sparse;
     _Atomic bool has_failed; /* Set after `failure`, which never changes again. */

@@ -55,6 +55,26 @@ TEST(a_relation_exists_while_any_fork_has_a_file)
     close_pool();
 }
 
+TEST(many_creates_stop_asking_about_forks_but_still_find_old_ones)
+{
+    start_pool(16);
+    tide_rel *rel;
+    EXPECT_OK(tide_rel_ensure(pool, relid(100), TIDE_FORK_VM, &rel));
+    reopen_pool();
+    for (uint32_t number = 1; number < 100; number++)
+        EXPECT_OK(tide_rel_create(pool, relid(number), &rel));
+    EXPECT_ERROR(tide_rel_create(pool, relid(100), &rel), -EEXIST, "base/5/100");
+
+    uint64_t questions = sim_disk_count(disk, SIM_STAT);
+    EXPECT_OK(tide_rel_ensure(pool, relid(102), TIDE_FORK_VM, &rel));
+    EXPECT(sim_disk_count(disk, SIM_STAT) > questions);
+    questions = sim_disk_count(disk, SIM_STAT);
+    EXPECT_OK(tide_rel_create(pool, relid(101), &rel));
+    EXPECT_ERROR(tide_rel_create(pool, relid(102), &rel), -EEXIST, "base/5/102");
+    EXPECT_EQUAL(sim_disk_count(disk, SIM_STAT), questions);
+    close_pool();
+}
+
 static void put_file(const char *path, uint64_t nblocks)
 {
     const tide_io *io = sim_disk_backdoor(disk);
