@@ -109,9 +109,8 @@ static void free_pool(tide_pool *pool)
     free(pool);
 }
 
-static void shut_down(tide_pool *pool, bool is_checkpointed)
+void tp_pool_shut_down(tide_pool *pool, bool is_checkpointed)
 {
-    tp_background_writer_stop(pool);
     tp_relations_free_all(pool);
     tp_storage_close(&pool->storage, is_checkpointed);
     free_pool(pool);
@@ -148,7 +147,7 @@ int tide_pool_open(const char *dir, const tide_pool_options *options, tide_pool 
     }
     if (!settings.no_background_writer && !tide_pool_is_read_only(pool) &&
         (error = tp_background_writer_start(pool))) {
-        shut_down(pool, false);
+        tp_pool_shut_down(pool, false);
         return error;
     }
     *out = pool;
@@ -169,15 +168,23 @@ static int check_nothing_held(tide_pool *pool)
                      pool->storage.directory.root, held, held == 1 ? "page is" : "pages are");
 }
 
-static int close_pool(tide_pool *pool, bool should_checkpoint)
+int tp_pool_stop(tide_pool *pool, bool should_checkpoint)
 {
-    if (!pool)
-        return 0;
     int error = check_nothing_held(pool);
     if (!error && should_checkpoint)
         error = tide_pool_checkpoint(pool);
     if (!error)
-        shut_down(pool, should_checkpoint);
+        tp_background_writer_stop(pool);
+    return error;
+}
+
+static int close_pool(tide_pool *pool, bool should_checkpoint)
+{
+    if (!pool)
+        return 0;
+    int error = tp_pool_stop(pool, should_checkpoint);
+    if (!error)
+        tp_pool_shut_down(pool, should_checkpoint);
     return error;
 }
 

@@ -117,6 +117,10 @@ static inline uint32_t frames_ever_used(tide_pool *pool)
     return high_water;
 }
 
+/* The halves of closing. Between them the pool does nothing, but still locks its directory. */
+int tp_pool_stop(tide_pool *pool, bool should_checkpoint);
+void tp_pool_shut_down(tide_pool *pool, bool is_checkpointed);
+
 /* Takes the gate to change a relation's files, unless that is not allowed. */
 int tp_gate_enter(tide_pool *pool);
 

@@ -1,6 +1,7 @@
 /* Opening and closing a store. */
 #include "base/memory.h"
 #include "base/options.h"
+#include "pool/pool.h"
 #include "storage/file.h"
 #include "store/state.h"
 
@@ -201,9 +202,7 @@ static int end_store(tide_store *store, bool should_checkpoint)
     if (!store)
         return 0;
     bool had_checkpointer = tp_worker_stop(&store->checkpointer);
-    int error = !store->pool        ? 0
-                : should_checkpoint ? tide_pool_close(store->pool)
-                                    : tide_pool_abandon(store->pool);
+    int error = store->pool ? tp_pool_stop(store->pool, should_checkpoint) : 0;
     if (error) {
         struct failure cause = {0};
         tp_failure_keep(&cause, error);
@@ -217,6 +216,8 @@ static int end_store(tide_store *store, bool should_checkpoint)
         tp_watch_close(&store->watch);
     tp_wal_writer_close(store->writer);
     tp_xact_log_close(store->xacts);
+    if (store->pool) /* Only now may another open the directory. */
+        tp_pool_shut_down(store->pool, should_checkpoint);
     tide_io_close(store->system_io);
     free(store->record_types);
     free(store);

@@ -1,5 +1,6 @@
 /* The log and the control file: their order, their failures, and their damage. */
 #include "tests/store/fixture.h"
+#include "tests/support/task.h"
 #include "wal/store_control.h"
 
 #include <unistd.h>
@@ -301,5 +302,40 @@ TEST(options_that_do_not_suit_a_store_are_refused)
     fixture_close(&fixture);
     fixture.options.log_segment_bytes = 2 * SEGMENT_BYTES;
     EXPECT_ERROR(fixture_try_open(&fixture), -EINVAL, "has log segments of 1048576 bytes");
+    fixture_end(&fixture);
+}
+
+static int run_close(void *store)
+{
+    return tide_store_close(store);
+}
+
+static int run_abandon(void *store)
+{
+    return tide_store_abandon(store);
+}
+
+/* Its last write would otherwise land in the files of whoever opened it next. */
+TEST_ROUNDS(a_closing_store_keeps_others_out_until_its_last_write, 2)
+{
+    struct fixture fixture;
+    fixture_simulate(&fixture);
+    fixture_open(&fixture);
+    struct sim_watch *pause =
+        test_round
+            ? SIM_RULE(fixture.disk, .calls = SIM_WRITE, .path = "/db/pg_wal/0*", .pauses = true)
+            : SIM_RULE(fixture.disk, .calls = SIM_RENAME, .path = "/db/store_control", .skip = 1,
+                       .pauses = true);
+    if (test_round) {
+        EXPECT_OK(log_filler(fixture.store, 2 * SEGMENT_BYTES));
+        sim_watch_await(pause, 1);
+    }
+    struct task *closer = task_start(test_round ? run_abandon : run_close, fixture.store);
+    sim_watch_await(pause, 1);
+    EXPECT(task_is_blocked(closer));
+    EXPECT_ERROR(fixture_try_open(&fixture), -EBUSY, "in use");
+    sim_watch_remove(pause);
+    EXPECT_OK(task_finish(closer));
+    fixture_open(&fixture);
     fixture_end(&fixture);
 }
