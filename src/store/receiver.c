@@ -136,6 +136,42 @@ static int check_for_gap(const struct receiver *receiver, const struct reading *
                      source->path, reading->end.reason);
 }
 
+struct landmark {
+    tide_lsn lsn; /* 0 if there is none. */
+    struct wal_record_header header;
+};
+
+/* Finds the last of the records that start from `lsn` to before `end_lsn`. */
+static int find_landmark(const struct wal_folder *folder, tide_lsn lsn, tide_lsn end_lsn,
+                         struct landmark *out)
+{
+    const tide_wal_record *record;
+    tide_wal_reader *reader = NULL;
+    *out = (struct landmark){0};
+    int error = tp_store_open_reader(folder, lsn, &reader);
+    while (!error && !(error = tide_wal_read(reader, &record)) && record && record->lsn < end_lsn)
+        *out = (struct landmark){record->lsn, *tp_wal_reader_bytes(reader)};
+    tide_wal_reader_close(reader);
+    return error;
+}
+
+/* A folder without the standby's last record may be only behind. Or its primary lost that record in
+ * a power cut, and has since put commits where the standby has others. */
+static int check_same_course(const struct receiver *receiver, const struct wal_survey *survey)
+{
+    const struct wal_folder *own_log = &receiver->store->writer->folder;
+    struct landmark theirs, ours;
+    if (!survey->durable_lsn)
+        return 0;
+    int error =
+        find_landmark(&receiver->source, survey->durable_lsn, received_lsn(receiver), &theirs);
+    if (error || !theirs.lsn || (error = find_landmark(own_log, theirs.lsn, theirs.lsn + 1, &ours)))
+        return error;
+    tide_lsn redo_lsn = tp_store_get_control(receiver->store).redo_lsn;
+    bool is_recycled = theirs.lsn < redo_lsn - redo_lsn % own_log->segment_bytes;
+    return is_recycled || memcmp(&theirs, &ours, sizeof ours) == 0 ? 0 : fail_as_diverged(receiver);
+}
+
 /* The survey was made before the reading, which should therefore have got at least as far. */
 static int judge(const struct receiver *receiver, const struct reading *reading,
                  const struct wal_survey *survey, enum pass_kind kind)
@@ -143,6 +179,8 @@ static int judge(const struct receiver *receiver, const struct reading *reading,
     if (survey->met_other_system)
         return tide_fail(-EXDEV, "%s has the log of another store", receiver->source.path);
     int error = check_for_gap(receiver, reading, survey);
+    if (!error && !reading->found_last_record)
+        error = check_same_course(receiver, survey);
     if (error || survey->durable_lsn <= received_lsn(receiver) ||
         (kind != PASS_LAST && !receiver->is_original))
         return error;
@@ -155,9 +193,7 @@ static int judge(const struct receiver *receiver, const struct reading *reading,
 
 static int look_beyond(struct receiver *receiver, struct reading *reading, enum pass_kind kind)
 {
-    tide_lsn from_lsn = receiver->store->writer->last_lsn;
-    if (!reading->found_last_record) /* Only a segment's first page says whose it is. */
-        from_lsn -= from_lsn % receiver->source.segment_bytes;
+    tide_lsn from_lsn = reading->found_last_record ? receiver->store->writer->last_lsn : 0;
     uint32_t patience_bytes = kind == PASS_LAST ? LAST_PATIENCE_BYTES : ROUTINE_PATIENCE_BYTES;
     struct wal_survey survey;
     int result = tp_wal_survey(&receiver->source, from_lsn, patience_bytes, &survey);
@@ -212,17 +248,11 @@ static int find_source(struct receiver *receiver, const char *wal_dir)
 static int load_last_header(struct receiver *receiver)
 {
     const struct wal_writer *writer = receiver->store->writer;
-    const tide_wal_record *record = NULL;
-    tide_wal_reader *reader;
-    int error = tp_store_open_reader(&writer->folder, writer->last_lsn, &reader);
-    if (error)
-        return error;
-    error = tide_wal_read(reader, &record);
-    if (record)
-        receiver->last_header = *tp_wal_reader_bytes(reader);
-    else if (!error)
-        error = tide_fail(-EBADMSG, "%s has no record to go on from", writer->folder.path);
-    tide_wal_reader_close(reader);
+    struct landmark last;
+    int error = find_landmark(&writer->folder, writer->last_lsn, writer->last_lsn + 1, &last);
+    receiver->last_header = last.header;
+    if (!error && !last.lsn)
+        return tide_fail(-EBADMSG, "%s has no record to go on from", writer->folder.path);
     return error;
 }
 

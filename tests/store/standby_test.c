@@ -243,6 +243,21 @@ TEST_ROUNDS(a_hole_is_waited_out_but_never_promoted_over, 2)
     fixture_end(&fixture);
 }
 
+TEST(a_folder_that_is_only_behind_the_standby_is_no_error)
+{
+    start();
+    ship(1, SEGMENT_BYTES);
+    EXPECT_OK(add_to_counter(fixture.store, rel, 0, 1, 0));
+    follow(WAL_DIR);
+    EXPECT_OK(catch_up());
+    EXPECT_OK(tide_standby_close(standby));
+    follow(INBOX);
+    EXPECT_OK(catch_up());
+    fail_over();
+    EXPECT_EQUAL(read_counter(rel, 0), 2);
+    fixture_end(&fixture);
+}
+
 TEST(damage_in_the_primarys_own_log_is_an_error_at_once)
 {
     start();
@@ -261,10 +276,12 @@ static void *commit_and_fail(void *argument)
     return NULL;
 }
 
-TEST(a_standby_that_has_what_its_primary_lost_stops_following)
+/* The primary's new log may pass the standby's position, or stay far short of it. */
+TEST_ROUNDS(a_standby_that_has_what_its_primary_lost_stops_following, 2)
 {
     start();
     follow(WAL_DIR);
+    EXPECT_OK(log_filler(fixture.store, 100000));
     struct sim_watch *sync = SIM_RULE(fixture.disk, .calls = SIM_SYNC, .path = WAL_DIR "/0*",
                                       .pauses = true, .cuts_power = true);
     pthread_t thread;
@@ -278,9 +295,12 @@ TEST(a_standby_that_has_what_its_primary_lost_stops_following)
     fixture_crash_and_open(&fixture);
     rel = open_rel(fixture.store, 1);
     EXPECT_EQUAL(read_counter(rel, 0), 1);
-    work(2);
+    work(2 * test_round);
+    EXPECT_OK(add_to_counter(fixture.store, rel, 1, 1, 0));
     follow(WAL_DIR);
     EXPECT_ERROR(catch_up(), -EXDEV, "different courses");
+    tide_store *promoted;
+    EXPECT_ERROR(tide_standby_promote(standby, &promoted), -EXDEV, "different courses");
     EXPECT_OK(tide_standby_close(standby));
     fixture_end(&fixture);
 }
@@ -306,6 +326,18 @@ TEST(standbys_follow_a_promotion_onto_its_timeline)
     char history[100] = "";
     read_bytes(fixture.disk, WAL_DIR "/00000003.history", history, sizeof history - 1, 0);
     EXPECT(strncmp(history, "1\t0/2", 5) == 0 && strstr(history, "\n2\t0/4"));
+    fixture_end(&fixture);
+}
+
+TEST(a_copy_into_a_folder_that_its_user_made_outlasts_a_power_cut)
+{
+    start();
+    EXPECT_OK(tp_directory_make(fixture.pool.io, "/mine/standby", false));
+    EXPECT_OK(tide_standby_create("/db", "/mine/standby", &fixture.standby));
+    fixture_crash_and_open(&fixture);
+    EXPECT_OK(tide_standby_open("/mine/standby", NULL, &fixture.standby, &standby));
+    fail_over();
+    EXPECT_EQUAL(read_counter(rel, 0), 1);
     fixture_end(&fixture);
 }
 
