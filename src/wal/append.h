@@ -12,7 +12,7 @@
 #include "wal/writer.h"
 
 #define WAL_SHORT_RECORD_BYTES 256U
-#define WAL_CLAIM_AHEAD_BYTES  1024U
+#define WAL_CLAIM_AHEAD_BYTES  4096U
 
 struct wal_draft {
     const tide_wal_record *record;
@@ -67,8 +67,8 @@ static ALWAYS_INLINE void wal_publish(struct wal_writer *writer, tide_lsn lsn, t
     writer->last_lsn = lsn;
     writer->records++;
     atomic_store_explicit(&writer->end_lsn, end_lsn, memory_order_release);
-    wal_claim_line(wal_ring_at(writer, end_lsn + WAL_CLAIM_AHEAD_BYTES));
-    wal_claim_line(wal_ring_at(writer, end_lsn + WAL_CLAIM_AHEAD_BYTES + CACHE_LINE));
+    for (lsn = MAX(lsn, end_lsn - WAL_CLAIM_AHEAD_BYTES); lsn < end_lsn; lsn += CACHE_LINE)
+        wal_claim_line(wal_ring_at(writer, lsn + WAL_CLAIM_AHEAD_BYTES));
 }
 
 /* As tp_wal_append(). */

@@ -14,9 +14,14 @@
 
 static ALWAYS_INLINE uint32_t short_crc(uint32_t crc, const uint8_t *bytes, size_t count)
 {
-    struct fields fields = {bytes, bytes + count, false};
-    while (fields_left(&fields) >= sizeof(uint64_t))
-        crc = (uint32_t)_mm_crc32_u64(crc, TAKE(&fields, uint64_t));
+    const uint8_t *end = bytes + count;
+    uint64_t wide = crc, word;
+    for (size_t words = count / sizeof word; words > 0; words--, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        wide = _mm_crc32_u64(wide, word);
+    }
+    crc = (uint32_t)wide;
+    struct fields fields = {bytes, end, false};
     if (count & sizeof(uint32_t))
         crc = _mm_crc32_u32(crc, TAKE(&fields, uint32_t));
     if (count & sizeof(uint16_t))
