@@ -63,18 +63,22 @@ void tp_batch_clear(struct batch *batch)
     memset(batch->slots, 0, batch->slot_count * sizeof *batch->slots);
     batch->charged_bytes = batch->arena_bytes = batch->slots_used = 0;
     batch->relation_count = batch->page_count = batch->entry_count = batch->change_count = 0;
-    batch->order_count = batch->sorted_count = 0;
+    batch->unfiled_count = batch->order_count = batch->sorted_count = 0;
 }
 
 /* ---- Finding relations and pages ---- */
 
-/* The slot that holds `id`, or else the empty one where it belongs. */
-static ALWAYS_INLINE struct batch_slot *find_slot(const struct batch *batch, tide_page_id id)
+static ALWAYS_INLINE size_t first_slot(const struct batch *batch, tide_page_id id)
 {
     uint64_t mixed = ((uint64_t)(id.rel.number + id.rel.database * 0x9E3779B1U) << 32 | id.block) +
                      ((uint64_t)id.fork << 29) + ((uint64_t)id.rel.tablespace << 44);
-    size_t i = mixed * 0x9E3779B97F4A7C15 >> (__builtin_clzl(batch->slot_count) + 1);
-    for (;; i = (i + 1) & (batch->slot_count - 1)) {
+    return mixed * 0x9E3779B97F4A7C15 >> (__builtin_clzl(batch->slot_count) + 1);
+}
+
+/* The slot that holds `id`, or else the empty one where it belongs. */
+static ALWAYS_INLINE struct batch_slot *find_slot(const struct batch *batch, tide_page_id id)
+{
+    for (size_t i = first_slot(batch, id);; i = (i + 1) & (batch->slot_count - 1)) {
         struct batch_slot *slot = &batch->slots[i];
         const tide_page_id *held = &slot->id;
         if (!slot->index_plus_one ||
@@ -193,23 +197,41 @@ static ALWAYS_INLINE const uint8_t *copy_part(uint8_t *to, const uint8_t *from, 
     return bytes ? memcpy(to, from, bytes) : from;
 }
 
-int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind kind,
-                 const struct page_change *changes, const tide_relid *ids, size_t count)
+/* Gives each of the newest changes an entry, under its page. */
+static NEVER_INLINE int file_changes(struct batch *batch)
 {
-    for (const struct page_change *change = changes; change < changes + count; change++) {
-        uint32_t index = find_page(batch, (tide_page_id){*ids++, change->fork, change->block});
+    for (size_t i = 0; i < batch->unfiled_count; i++) {
+        uint32_t known = batch->slots[first_slot(batch, batch->unfiled[i].id)].index_plus_one;
+        if (LIKELY(known))
+            prefetch(&batch->pages[known - 1]);
+    }
+    const struct unfiled_change *change = batch->unfiled, *end = change + batch->unfiled_count;
+    for (batch->unfiled_count = 0; change < end; change++) {
+        uint32_t index = find_page(batch, change->id);
         if (UNLIKELY(index == NO_INDEX))
             return -ENOMEM;
         struct batch_page *page = &batch->pages[index];
         if (page->change_count++ == 0)
-            page->is_read = change->need != NEEDS_NOTHING;
-        if (change->need == NEEDS_NOTHING) {
+            page->is_read = change->needs_old_page;
+        if (!change->needs_old_page) {
             uint32_t *least = &batch->relations[page->relation].effect.least_blocks[page->fork];
             *least = MAX(*least, page->block + 1);
         }
+        batch->entries[batch->entry_count++] = (struct change_entry){index, change->place};
+    }
+    return 0;
+}
 
-        batch->entries[batch->entry_count++] =
-            (struct change_entry){index, (change_place)(batch->arena_bytes / 8)};
+int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind kind,
+                 const struct page_change *changes, const tide_relid *ids, size_t count)
+{
+    for (const struct page_change *change = changes; change < changes + count; change++) {
+        if (UNLIKELY(batch->unfiled_count == MAX_UNFILED_CHANGES) && file_changes(batch) < 0)
+            return -ENOMEM;
+        tide_page_id id = {*ids++, change->fork, change->block};
+        prefetch(&batch->slots[first_slot(batch, id)]);
+        batch->unfiled[batch->unfiled_count++] = (struct unfiled_change){
+            id, change->need != NEEDS_NOTHING, (change_place)(batch->arena_bytes / 8)};
         batch->charged_bytes += CHANGE_CHARGE;
         struct queued_change *queued =
             (void *)reserve(batch, sizeof *queued + change->main_bytes + change->data_bytes);
@@ -228,7 +250,7 @@ int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind
 
 static struct batch_relation *act_on_files(struct batch *batch, record_kind kind, tide_relid id)
 {
-    struct batch_relation *relation = find_relation(batch, id);
+    struct batch_relation *relation = file_changes(batch) < 0 ? NULL : find_relation(batch, id);
     if (relation)
         relation->kind = kind;
     return relation;
@@ -337,6 +359,8 @@ static void sort_pages(struct page_order *items, struct page_order *spare, size_
 
 int tp_batch_seal(struct batch *batch)
 {
+    if (file_changes(batch) < 0)
+        return -ENOMEM;
     struct page_order *order =
         tp_grow(batch->order, &batch->order_capacity, 2 * batch->page_count, sizeof *order);
     if (!order)

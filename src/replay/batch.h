@@ -78,6 +78,15 @@ struct change_entry {
     change_place place;
 };
 
+/* Finding a page costs two cache misses, which overlap if several are found together. */
+#define MAX_UNFILED_CHANGES 32
+
+struct unfiled_change {
+    tide_page_id id;
+    bool needs_old_page;
+    change_place place;
+};
+
 struct page_order {
     uint64_t key;
     uint32_t page;
@@ -97,6 +106,9 @@ struct batch {
     size_t slot_count, slots_used;
     struct change_entry *entries; /* In log order. */
     size_t entry_count;
+    struct unfiled_change
+        unfiled[MAX_UNFILED_CHANGES]; /* The newest, which are yet to get entries. */
+    size_t unfiled_count;
     size_t change_count; /* With those that were discarded and have no entry. */
 
     /* Sealing lists the pages that are left in file order, and their changes in that order. */
