@@ -1,19 +1,18 @@
 /* tidepool bench wal */
-#include "bench/harness/bench.h"
-#include "bench/wal/trial.h"
+#include "bench/wal/counters.h"
 
 #include <pthread.h>
-#include <tidepool/store.h>
 
-#define PAGES               (TRIAL_MAX_WORKERS * TRIAL_WORKER_PAGES)
 #define RECORD_HEADER_BYTES 24
 #define LOG_BYTES           (256 * MIB) /* What each side keeps on disk, at most. */
 
-static struct number_list thread_counts = {{1, 2, 16}, 3};
+static struct number_list thread_counts = {{1, 2, 16}, 3}, change_counts;
 
 static const struct cli_option options[] = {
     {"threads", "N,...", "Log on this many threads or backends (default: 1,2,16)", parse_counts,
      &thread_counts},
+    {"changes", "N,...", "Read back logs of these many page changes (default: 1,1000000)",
+     parse_counts, &change_counts},
     {0},
 };
 
@@ -50,11 +49,6 @@ static const char *trial_path, *script_path;
 
 /* ---- Our side ---- */
 
-static uint64_t *counter_in(void *page)
-{
-    return tide_page_special(page, sizeof(uint64_t));
-}
-
 static uint64_t append(void *context, const char *data, uint32_t bytes)
 {
     const struct subject *ours = context;
@@ -66,21 +60,8 @@ static uint64_t append(void *context, const char *data, uint32_t bytes)
 
 static uint64_t change_page(void *context, uint32_t block)
 {
-    static const char item[TRIAL_ITEM_BYTES];
     const struct subject *ours = context;
-    tide_change *change;
-    void *page;
-    tide_lsn lsn = 0;
-    must(tide_change_begin(ours->store, &change));
-    must(tide_change_get(change, ours->rel, TIDE_FORK_MAIN, block, &page));
-    if (tide_page_is_new(page)) {
-        must(tide_page_init(page, sizeof(uint64_t)));
-        for (unsigned i = 0; i < TRIAL_PAGE_ITEMS; i++)
-            must(tide_page_add(page, TIDE_ANY_SLOT, item, sizeof item, 0, NULL));
-    }
-    ++*counter_in(page);
-    must(tide_change_commit(change, TIDE_COMMIT_NO_WAIT, &lsn));
-    return lsn;
+    return counters_add(ours->store, ours->rel, block);
 }
 
 static void flush(void *context, uint64_t lsn)
@@ -97,41 +78,19 @@ static void *work(void *ours)
     return NULL;
 }
 
-static int apply_nothing(void *context, const tide_wal_record *record, const tide_wal_block *block,
-                         void *page)
-{
-    (void)context, (void)record, (void)block, (void)page;
-    return 0;
-}
-
 static void open_ours(struct subject *ours)
 {
-    static const tide_record_type type = {TIDE_WAL_FIRST_CUSTOM, NULL, apply_nothing};
-    tide_pool_options pool = pool_options_for(pool_size_or(128 * MIB));
-    tide_store_options store = TIDE_STORE_OPTIONS_INIT;
-    store.pool = &pool;
-    store.record_types = &type;
-    store.record_type_count = 1;
+    tide_store_options store = counters_options();
     ours->label = "tidepool";
     must(tide_store_open(scratch_file("wal-store"), &store, &ours->store));
-    tide_relid id = {TIDE_DEFAULT_TABLESPACE, 1, 1};
-    must(tide_rel_create(tide_store_pool(ours->store), id, &ours->rel));
-    must(tide_rel_extend_to(ours->rel, TIDE_FORK_MAIN, PAGES));
-    for (uint32_t block = 0; block < PAGES; block++)
-        change_page(ours, block);
+    ours->rel = counters_create(ours->store);
 }
 
 static struct totals checkpoint_ours(const struct subject *ours)
 {
     tide_store_stats stats;
     tide_store_get_stats(ours->store, &stats);
-    struct totals totals = {.log_bytes = stats.end_lsn};
-    for (uint32_t block = 0; block < PAGES; block++) {
-        tide_buf buf;
-        must(tide_buf_get(ours->rel, TIDE_FORK_MAIN, block, TIDE_LATCH_SHARED, &buf));
-        totals.changes += *counter_in(buf.page);
-        tide_buf_release(&buf);
-    }
+    struct totals totals = {stats.end_lsn, counters_sum(ours->store)};
     must(tide_pool_checkpoint(tide_store_pool(ours->store)));
     return totals;
 }
@@ -291,8 +250,16 @@ static int run_wal(const char *const *operands)
                             "backends, with wal_buffers=16MB and wal_writer_delay=1ms.");
     while (subject_count)
         close_subject(&subjects[--subject_count]);
+
+    struct table *reading = bench_table("ms", "Reading a store's log back");
+    if (!change_counts.count)
+        change_counts = NUMBERS(1, bench.is_quick ? 10000 : 1000000);
+    for (size_t i = 0; i < change_counts.count; i++)
+        time_reading(reading, change_counts.items[i]);
+    if (bench_first_peer(PG_FORMAT_MAJOR))
+        table_note(reading, "PostgreSQL reads the same log, with pg_waldump --quiet.");
     return 0;
 }
 
-SUITE(wal, .summary = "Append to the log, change pages and commit", .options = {options},
-      .run = run_wal)
+SUITE(wal, .summary = "Append to the log, change pages, commit, and read it back",
+      .options = {options}, .run = run_wal)
