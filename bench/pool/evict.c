@@ -9,7 +9,7 @@ static struct number_list frame_counts;
 
 static const struct cli_option options[] = {
     {"trace", "FILE", "Replay lines of BLOCK or FIRST_BLOCK COUNT, plain or .zst; may be repeated",
-     parse_words, &trace_paths},
+     parse_files, &trace_paths},
     {"frames", "N,...", "Pool sizes in frames, in place of --pool (default: 1000,5000,15000)",
      parse_counts, &frame_counts},
     {0},

@@ -1,7 +1,6 @@
 /* Reads a user's trace. */
 #include "bench/pool/trace.h"
 
-#include <unistd.h>
 #include <zstd.h>
 
 #define SPACES " \t"
@@ -131,8 +130,6 @@ int parse_trace(const char *name, char *data, size_t bytes, uint64_t memory_byte
 
 struct trace read_trace(const char *path)
 {
-    if (access(path, R_OK) != 0)
-        die_usage("cannot read %s: %m", path);
     size_t bytes;
     char *data = read_file(path, &bytes);
     struct trace trace;

@@ -2,7 +2,6 @@
 #include "bench/replay/race.h"
 
 #include <tidepool/replay.h>
-#include <unistd.h>
 
 #define DEFAULT_SCALE 1000
 #define QUICK_SCALE   10
@@ -19,7 +18,7 @@ static const struct cli_option options[] = {
      &thread_counts},
     {"clients", "N", "pgbench's clients in the tpc-b case (default: 4)", parse_count, &clients},
     {"workload", "FILE", "Run this psql script in place of the built-in cases; may be repeated",
-     parse_words, &workload_paths},
+     parse_files, &workload_paths},
     {"compaction", NULL, "Also replay with each baseline way to compact a page", parse_flag,
      &wants_compaction},
     {"as-crashed", NULL, "Start from the files as the crash left them, not as at the checkpoint",
@@ -68,8 +67,6 @@ static struct workload built_in(const char *name, uint64_t bytes_per_scale)
 static struct workload read_workload(const char *path)
 {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    if (access(path, R_OK) != 0)
-        die_usage("cannot read the workload %s: %m", path);
     size_t bytes;
     char *text = read_file(path, &bytes);
     if (strlen(text) != bytes)

@@ -5,7 +5,7 @@
 static uint64_t rows_option;
 
 const struct cli_option row_options[] = {
-    {"rows", "N", "Rows in the table (default: 500,000; 221,000 to prune, 10,000,000 to vacuum)",
+    {"rows", "N", "Rows in the table (default: 500000; 221000 to prune, 10000000 to vacuum)",
      parse_count, &rows_option},
     {0},
 };

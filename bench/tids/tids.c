@@ -299,7 +299,7 @@ static int run_tids(const char *const *operands)
 }
 
 static const struct cli_option tids_options[] = {
-    {"blocks", "N", "The table's size in blocks (default: 1,000,000)", parse_count,
+    {"blocks", "N", "The table's size in blocks (default: 1000000)", parse_count,
      &block_count_option},
     {0},
 };

@@ -38,6 +38,7 @@ option_parser parse_flag;       /* bool */
 option_parser parse_text;       /* const char *, not empty */
 option_parser parse_new_folder; /* const char *, a path that is absent or an empty folder */
 option_parser parse_words;      /* struct words: each use of the option adds one */
+option_parser parse_files;      /* likewise, each a file that can be read */
 option_parser parse_number;     /* uint64_t */
 option_parser parse_count;      /* uint64_t, from 1 to INT32_MAX */
 option_parser parse_threads;    /* uint64_t, from 1 to TIDE_REPLAY_MAX_THREADS */

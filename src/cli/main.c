@@ -209,10 +209,23 @@ static error_t choose_command(int key, char *value, struct argp_state *state)
     return 0;
 }
 
+/* Takes `tidepool help [COMMAND]` and a final -h for --help. */
+static void expand_help(int argc, char **argv)
+{
+    static char help_option[] = "--help";
+    if (argc > 1 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[argc > 2 ? 2 : 1];
+        argv[argc > 2 ? 2 : 1] = help_option;
+    } else if (argc > 1 && strcmp(argv[argc - 1], "-h") == 0) {
+        argv[argc - 1] = help_option;
+    }
+}
+
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++)
         typed_line = format_text("%s %s", typed_line, quote_for_shell(argv[i]));
+    expand_help(argc, argv);
     argp_program_version = format_text("tidepool %s", tide_version());
     argp_err_exit_status = EXIT_USAGE;
 

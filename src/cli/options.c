@@ -3,8 +3,11 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <sys/stat.h>
 #include <tidepool/replay.h>
+#include <unistd.h>
 
+#define DIGITS         "0123456789"
 #define MIN_POOL_BYTES (128 * KIB)
 
 static const char *skip_spaces(const char *text)
@@ -47,6 +50,14 @@ const char *parse_words(const char *text, void *target)
     return *text ? NULL : "it is empty";
 }
 
+const char *parse_files(const char *text, void *target)
+{
+    struct stat info;
+    if (stat(text, &info) != 0 || access(text, R_OK) != 0)
+        return format_text("cannot read it: %m");
+    return S_ISDIR(info.st_mode) ? "it is a folder" : parse_words(text, target);
+}
+
 const char *parse_number(const char *text, void *target)
 {
     char *end;
@@ -79,7 +90,7 @@ const char *parse_size(const char *text, void *target)
     text = skip_spaces(text);
     char *end;
     long double bytes = strtold(text, &end);
-    bool is_plain_number = end > text && end == text + strspn(text, "0123456789.");
+    bool is_plain_number = end > text && end == text + strspn(text, DIGITS ".");
 
     const char *unit = skip_spaces(end);
     const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
@@ -100,12 +111,12 @@ static const char *parse_list(const char *text, struct number_list *list, option
 {
     list->count = 0;
     for (char *rest = format_text("%s", text), *item; (item = strsep(&rest, ","));) {
+        if (list->count && item[0] == '0' && isdigit((unsigned char)item[1]))
+            return "commas separate values here, so write each without them";
         uint64_t value;
         const char *problem = parse_item(item, &value);
         if (problem)
             return problem;
-        if (item[0] == '0' && isdigit((unsigned char)item[1]))
-            return "commas separate values here, so write each without them";
         size_t place = 0;
         while (place < list->count && list->items[place] != value)
             place++;
@@ -119,6 +130,12 @@ static const char *parse_list(const char *text, struct number_list *list, option
 
 const char *parse_counts(const char *text, void *target)
 {
+    /* Tables print 16,384 for one number, and people type what they saw. */
+    size_t digits = strspn(text, DIGITS);
+    const char *rest = text + digits + (text[digits] == ',');
+    if (digits >= 1 && digits <= 3 && strspn(rest, DIGITS) == 3 && !rest[3] && *rest != '0')
+        return format_text("that could be one number or two; write %.*s%s, or '%.*s, %s'",
+                           (int)digits, text, rest, (int)digits, text, rest);
     return parse_list(text, target, parse_count);
 }
 

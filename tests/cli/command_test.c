@@ -11,6 +11,9 @@ TEST(help_lists_commands_suites_and_their_options)
     const char *help = expect_success(WORDS("bench", "--help"));
     EXPECT_WORDS(help, "\n  evict ");
     EXPECT_WORDS(help, "--trace=FILE");
+    ck_assert_str_eq(expect_success(WORDS("help", "bench")), help);
+    ck_assert_str_eq(expect_success(WORDS("bench", "-h")), help);
+    EXPECT_WORDS(expect_success(WORDS("help")), "\n  tune ");
     EXPECT_WORDS(expect_success(WORDS("--version")), tide_version());
 }
 
@@ -31,6 +34,8 @@ TEST(a_wrong_option_exits_2_with_its_cause)
     expect_failure(2, "needs --postgres", WORDS("bench", "--pg-set", "a=b"));
     expect_failure(2, "/no/such", WORDS("bench", "--dir", "/no/such"));
     expect_failure(2, "No such file", WORDS("bench", "--plot", "/no/such/a.svg"));
+    expect_failure(2, "--trace /: it is a folder", WORDS("bench", "--trace", "/"));
+    expect_failure(2, "cannot read it: No such", WORDS("bench", "--workload", "/no/such"));
     expect_failure(2, "avx512", WORDS("bench", "--isa", "mmx"));
     expect_failure(2, "no case", WORDS("bench", "io", "--case", "frob"));
     expect_failure(2, "1 to 100", WORDS("tune", "--resident", "101"));

@@ -45,7 +45,19 @@ TEST(a_list_replaces_its_default_and_has_each_value_once)
     EXPECT_EQUAL(list.count, 2);
     EXPECT_EQUAL(list.items[1], GIB);
     EXPECT(parse_sizes("128MB,,1GB", &list));
-    EXPECT(parse_counts("1,024", &list));
+}
+
+TEST(a_thousands_separator_does_not_make_a_list)
+{
+    struct number_list list;
+    ck_assert_str_eq(parse_counts("16,384", &list),
+                     "that could be one number or two; write 16384, or '16, 384'");
+    EXPECT(strstr(parse_counts("1,000", &list), "without them"));
+    EXPECT(strstr(parse_counts("1,048,576", &list), "without them"));
+    for (const char *const *text = WORDS("16, 384", "1000,384", "16,3840", "1,2"); *text; text++) {
+        EXPECT(!parse_counts(*text, &list));
+        EXPECT_EQUAL(list.count, 2);
+    }
 }
 
 TEST(numbers_and_text_are_formatted)

@@ -74,7 +74,7 @@ TEST(tails_are_reported_alone_and_beside_each_storm)
 TEST(relations_that_outnumber_the_frames_are_skipped)
 {
     json_object *run = expect_json(WORDS("bench", "relations", "open", "--quick", "--no-sync",
-                                         "--pool=1MB", "--counts=100,200"));
+                                         "--pool=1MB", "--counts=100, 200"));
     EXPECT(number_at(result_for(run, "drop, 100 relations", "tidepool"), "relations") == 100);
     EXPECT(number_at(result_for(run, "open and close, 1 MB", "tidepool"), "value") > 0);
     json_object *skipped = json_object_array_get_idx(json_object_object_get(run, "skipped"), 0);
