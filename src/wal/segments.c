@@ -97,6 +97,10 @@ static int zero_file(const struct wal_folder *folder, const char *path, int flag
         error = tp_file_write(io, file, path, zeros, bytes, offset);
         offset += bytes;
     }
+    /* pg_waldump takes the size from whichever segment it lists first, which may be a spare. */
+    struct wal_long_page_header size_only = {.segment_bytes = folder->segment_bytes};
+    if (!error && flags & O_CREAT)
+        error = tp_file_write(io, file, path, &size_only, sizeof size_only, 0);
     if (!error && folder->should_sync)
         error = tp_file_sync(io, file, path);
     io->close(io->context, file);

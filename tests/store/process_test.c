@@ -1,6 +1,8 @@
 /* Real files and real processes: the kernel's events, SIGKILL, and other programs' view of the log.
  * TIDEPOOL_KILLS sets how many processes each round kills. */
+#include "storage/file.h"
 #include "tests/store/model.h"
+#include "wal/segments.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -168,6 +170,27 @@ static void expect_dump(unsigned timeline, tide_lsn start_lsn, tide_lsn end_lsn,
         " >'%s' && test $(grep -c '^rmgr: ' '%s') = %lu && ! grep UNKNOWN '%s' | grep -v custom",
         postgres_bindir(), fixture.dir, timeline, TIDE_LSN_ARGS(start_lsn), TIDE_LSN_ARGS(end_lsn),
         dump, dump, records, dump);
+}
+
+/* pg_waldump reads that field in any one file of the folder. */
+TEST(a_segment_that_holds_no_log_yet_still_gives_its_size)
+{
+    struct wal_folder folder = {.segment_bytes = WAL_MIN_SEGMENT_BYTES};
+    tide_io *io;
+    EXPECT_OK(tide_io_open(TIDE_IO_PLAIN, &io));
+    folder.io = io;
+    EXPECT_OK(tp_path(folder.path, "%s", scratch_path("")));
+    for (uint64_t number = 1; number <= 2; number++) {
+        struct wal_segment segment = {number, 1};
+        struct wal_long_page_header header;
+        char path[PATH_MAX];
+        EXPECT_OK(tp_wal_provide_segment(&folder, segment, number == 1));
+        EXPECT_OK(wal_segment_path(path, &folder, segment));
+        EXPECT_EQUAL(tp_file_load(io, path, &header, sizeof header), sizeof header);
+        EXPECT_EQUAL(header.segment_bytes, WAL_MIN_SEGMENT_BYTES);
+        EXPECT_EQUAL(header.page.magic, 0);
+    }
+    tide_io_close(io);
 }
 
 POSTGRES_TEST(pg_waldump_reads_the_whole_log)
