@@ -57,6 +57,33 @@ TEST(the_frozen_horizon_moves_only_when_every_page_is_accounted_for)
     db_finish();
 }
 
+static bool end_old_transaction(void *txn, const tide_vacuum_stats *so_far)
+{
+    if (so_far->pages_scanned > 0) {
+        tide_txn_abort(*(tide_txn **)txn);
+        *(tide_txn **)txn = NULL;
+    }
+    return true;
+}
+
+TEST(a_horizon_that_moves_during_a_vacuum_counts_only_for_the_next)
+{
+    db_open();
+    for (int i = 0; i < 4; i++)
+        load(ROWS, ROW_BYTES, tids);
+    tide_txn *old = begin();
+    delete_each(tids, ROWS, 1);
+    tide_vacuum_options options = vacuum_options(true);
+    options.progress = end_old_transaction;
+    options.progress_context = &old;
+    EXPECT_OK(tide_vacuum(db.table, &options, &stats));
+    EXPECT(!old && stats.versions_lingering == ROWS && stats.versions_removed == 0);
+    stats = vacuum(true);
+    EXPECT(stats.versions_removed == ROWS && stats.versions_frozen == 0);
+    EXPECT_EQUAL(count_rows(), 3 * ROWS);
+    db_finish();
+}
+
 TEST(any_budget_is_enough)
 {
     load_table();
