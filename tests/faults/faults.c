@@ -1,16 +1,16 @@
 #include "tests/faults/faults.h"
 
+#include "base/macros.h"
 #include "tests/faults/allocations.h"
 #include "tests/faults/site.h"
 
 #include <string.h>
 
-/* A real file system is left with the point's square in pages: fine steps where one write fails,
- * and enough in the end for a few segments of log. */
-#define REAL_POINTS     32
-#define REAL_PAGE_BYTES 4096
+#define REAL_PAGE_BYTES ((uint64_t)4096)
+#define ROOMY_POINT     40
 
 static struct sim_watch *counter, *striker;
+static uint64_t filled_point;
 
 static void arm_disk(const struct fault *fault, uint64_t point)
 {
@@ -32,17 +32,28 @@ static void arm_memory(const struct fault *fault, uint64_t point)
     allocations_fail(point, fault->rule.is_lasting);
 }
 
+/* The space that a point leaves: fine steps where one write fails, and in the end whole segments.
+ */
+static uint64_t room_at(uint64_t point)
+{
+    return point * point * REAL_PAGE_BYTES;
+}
+
 static void fill(const struct fault *fault, uint64_t point)
 {
     (void)fault;
-    point = point < REAL_POINTS ? point : REAL_POINTS;
-    site_fill(point * point * REAL_PAGE_BYTES);
+    filled_point = MIN(point, ROOMY_POINT);
+    site_fill(room_at(filled_point));
 }
 
 static uint64_t make_room(void)
 {
-    site_make_room();
-    return REAL_POINTS;
+    uint64_t bytes_left = site_make_room(), points = 2;
+    if (filled_point < ROOMY_POINT)
+        return filled_point + 1;
+    while (room_at(points - 1) + bytes_left < room_at(ROOMY_POINT))
+        points++;
+    return points;
 }
 
 static bool says(const char *words)

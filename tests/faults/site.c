@@ -111,17 +111,24 @@ void site_remove(const char *dir)
     EXPECT_OK(tp_directory_remove(io, dir));
 }
 
-void site_fill(uint64_t bytes_left)
+static uint64_t free_bytes(void)
 {
     struct statvfs space;
+    EXPECT(statvfs(mount_point, &space) == 0);
+    return space.f_bavail * space.f_frsize;
+}
+
+void site_fill(uint64_t bytes_left)
+{
     int file = open(ballast, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    EXPECT(file >= 0 && fstatvfs(file, &space) == 0);
-    EXPECT(space.f_bavail * space.f_frsize > bytes_left);
-    EXPECT_OK(posix_fallocate(file, 0, (off_t)(space.f_bavail * space.f_frsize - bytes_left)));
+    EXPECT(file >= 0 && free_bytes() > bytes_left);
+    EXPECT_OK(posix_fallocate(file, 0, (off_t)(free_bytes() - bytes_left)));
     close(file);
 }
 
-void site_make_room(void)
+uint64_t site_make_room(void)
 {
+    uint64_t bytes_left = free_bytes();
     EXPECT(unlink(ballast) == 0);
+    return bytes_left;
 }

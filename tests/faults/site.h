@@ -27,8 +27,9 @@ void site_resume(void);
 
 void site_remove(const char *dir);
 
-/* Takes all but this much of the real file system's space, and gives it back. */
+/* Takes all but this much of the real file system's space. */
 void site_fill(uint64_t bytes_left);
-void site_make_room(void);
+/* Gives that back, and returns how much was free just before. */
+uint64_t site_make_room(void);
 
 #endif

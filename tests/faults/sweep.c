@@ -150,6 +150,7 @@ void sweep(const struct scenario *scenario, const struct fault *fault, unsigned 
 
     struct random random = random_stream(kind);
     uint64_t points = run(&trials, NEVER_STRIKES, LOSE_POWER);
+    EXPECT(points > 0);
     uint32_t wanted = test_count_from("TIDEPOOL_FAULT_POINTS", USUAL_POINTS);
     uint32_t stride = wanted ? MAX(howmany(points, wanted), 1) : 1;
     for (uint64_t point = random_below(&random, stride); point < points; point += stride)
