@@ -1,4 +1,4 @@
-/* `tidepool bench compact`: the three cleanups and the checksum. */
+/* `tidepool bench compact`: the three cleanups, adding and overwriting, and the checksum. */
 #include "bench/compact/baselines.h"
 #include "bench/compact/pages.h"
 #include "bench/harness/bench.h"
@@ -21,25 +21,39 @@ struct series {
     struct item_sizes sizes[8];
     unsigned orders[4];
     unsigned dead_percents[4];
+    unsigned item_counts[4]; /* None means full pages. */
 };
 
 static const struct series all_series[] = {
     {"repair", "Repairing a heap page's fragmentation, in cache", OPERATION_REPAIR,
      .sizes = {{32, 32}, {64, 64}, {128, 128}, {200, 200}, {24, 200}, {400, 400}, {1000, 1000}},
      .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, ORDER_UPDATED, END},
-     .dead_percents = {0, 10, 50, END}},
+     .dead_percents = {ONE_DEAD, 10, 50, END}},
     {"cold repair", "Repairing a heap page's fragmentation, out of cache", OPERATION_REPAIR,
      .is_cold = true, .sizes = {{32, 32}, {128, 128}, {24, 200}},
      .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, ORDER_UPDATED, END}, .dead_percents = {10, END}},
+    {"edge repair", "Repairing a heap page with none, all or most of its slots unused",
+     OPERATION_REPAIR, .sizes = {{32, 32}, {24, 200}, {1000, 1000}},
+     .orders = {ORDER_ASCENDING, ORDER_THINNED, END}, .dead_percents = {NONE_DEAD, 100, END}},
+    {"light repair", "Repairing a nearly empty heap page", OPERATION_REPAIR,
+     .sizes = {{32, 32}, {24, 200}}, .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END},
+     .dead_percents = {ONE_DEAD, END}, .item_counts = {1, 4, 16}},
     {"delete", "Deleting index items", OPERATION_DELETE,
      .sizes = {{16, 16}, {24, 24}, {64, 64}, {16, 200}, {400, 400}, {1000, 1000}},
-     .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END}, .dead_percents = {0, 10, 50, END}},
+     .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END}, .dead_percents = {ONE_DEAD, 10, 50, END}},
     {"keep slots", "Deleting items while the others keep their slots",
      OPERATION_DELETE_KEEPING_SLOTS,
      .sizes = {{16, 16}, {64, 64}, {16, 200}, {400, 400}, {1000, 1000}},
-     .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END}, .dead_percents = {0, 10, END}},
+     .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END}, .dead_percents = {ONE_DEAD, 10, END}},
+    {"add", "Filling a page, an item at a time", OPERATION_ADD,
+     .sizes = {{32, 32}, {24, 200}, {1000, 1000}},
+     .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, ORDER_THINNED, END},
+     .dead_percents = {NONE_DEAD, END}},
+    {"overwrite", "Overwriting a tenth of a page's items with ones no larger", OPERATION_OVERWRITE,
+     .sizes = {{32, 32}, {24, 200}, {1000, 1000}}, .orders = {ORDER_ASCENDING, ORDER_SHUFFLED, END},
+     .dead_percents = {10, END}},
     {"checksum", "A page's checksum", OPERATION_CHECKSUM, .sizes = {{1000, 1000}},
-     .orders = {ORDER_ASCENDING, END}, .dead_percents = {0, END}},
+     .orders = {ORDER_ASCENDING, END}, .dead_percents = {ONE_DEAD, END}},
 };
 
 /* Tidepool, a baseline or a peer. */
@@ -80,6 +94,20 @@ static void delete_keeping_slots(void *page, struct job *job)
     must(tide_page_delete_keeping_slots(page, job->slots, job->slot_count));
 }
 
+static void add_items(void *page, struct job *job)
+{
+    for (unsigned i = 0; i < job->slot_count; i++) {
+        unsigned flags = job->slots[i] ? 0 : TIDE_ADD_HEAP;
+        must(tide_page_add(page, job->slots[i], job->before, job->sizes[i], flags, NULL));
+    }
+}
+
+static void overwrite_items(void *page, struct job *job)
+{
+    for (unsigned i = 0; i < job->slot_count; i++)
+        must(tide_page_overwrite(page, job->slots[i], job->before, job->sizes[i]));
+}
+
 static void seal(void *page, struct job *job)
 {
     (void)job;
@@ -92,6 +120,8 @@ static double time_subject(const struct contest *contest, const struct subject *
         [OPERATION_REPAIR] = repair,
         [OPERATION_DELETE] = delete_items,
         [OPERATION_DELETE_KEEPING_SLOTS] = delete_keeping_slots,
+        [OPERATION_ADD] = add_items,
+        [OPERATION_OVERWRITE] = overwrite_items,
         [OPERATION_CHECKSUM] = seal,
     };
     chosen_compaction = subject->compact;
@@ -116,14 +146,19 @@ static void check_results(struct contest *contest, const struct subject *subject
 
 static const char *case_name(const struct series *series, struct page_shape shape)
 {
-    static const char *const orders[] = {"in order", "shuffled", "updated"};
+    static const char *const orders[] = {"in order", "shuffled", "updated", "thinned"};
     if (series->operation == OPERATION_CHECKSUM)
         return series->name;
     struct item_sizes sizes = shape.sizes;
     const char *least =
         sizes.least_bytes < sizes.most_bytes ? format_text("%u-", sizes.least_bytes) : "";
-    const char *dead = shape.dead_percent ? format_text("%u%%", shape.dead_percent) : "1";
-    return format_text("%s %s%u B, %s dead, %s", series->name, least, sizes.most_bytes, dead,
+    const char *count = shape.item_count ? format_text("%u x ", shape.item_count) : "";
+    const char *dead = series->operation >= OPERATION_ADD ? ""
+                       : shape.dead_percent == NONE_DEAD  ? "0 dead, "
+                       : shape.dead_percent == ONE_DEAD
+                           ? "1 dead, "
+                           : format_text("%u%% dead, ", shape.dead_percent);
+    return format_text("%s %s%s%u B, %s%s", series->name, count, least, sizes.most_bytes, dead,
                        orders[shape.order]);
 }
 
@@ -137,7 +172,7 @@ static bool run_case(struct contest *contest, const struct series *series, struc
                      struct page_shape shape)
 {
     const char *name = case_name(series, shape);
-    if (!bench_wants(name) || (shape.order == ORDER_UPDATED && shape.dead_percent == 0))
+    if (!bench_wants(name) || (shape.order == ORDER_UPDATED && shape.dead_percent == ONE_DEAD))
         return false;
     const char *shortage = bench_shortage(contest->trial->batch_pages * TIDE_PAGE_BYTES, 0);
     if (shortage) {
@@ -163,6 +198,19 @@ static bool run_case(struct contest *contest, const struct series *series, struc
     return counts;
 }
 
+/* Returns how many of the cases count towards the mean. */
+static unsigned run_shapes(struct contest *contest, const struct series *series,
+                           struct table *table, unsigned item_count)
+{
+    unsigned mean_cases = 0;
+    for (const struct item_sizes *sizes = series->sizes; sizes->most_bytes; sizes++)
+        for (const unsigned *order = series->orders; *order != END; order++)
+            for (const unsigned *dead = series->dead_percents; *dead != END; dead++)
+                mean_cases += run_case(contest, series, table,
+                                       (struct page_shape){*sizes, *order, *dead, item_count});
+    return mean_cases;
+}
+
 static void run_series(struct contest *contest, const struct series *series)
 {
     struct trial *trial = contest->trial;
@@ -174,11 +222,8 @@ static void run_series(struct contest *contest, const struct series *series)
         return;
 
     unsigned mean_cases = 0;
-    for (const struct item_sizes *sizes = series->sizes; sizes->most_bytes; sizes++)
-        for (const unsigned *order = series->orders; *order != END; order++)
-            for (const unsigned *dead = series->dead_percents; *dead != END; dead++)
-                mean_cases +=
-                    run_case(contest, series, table, (struct page_shape){*sizes, *order, *dead});
+    for (size_t i = 0; i == 0 || series->item_counts[i]; i++)
+        mean_cases += run_shapes(contest, series, table, series->item_counts[i]);
 
     const char *name = format_text("%s up to %u B, geometric mean", series->name, SMALL_ITEM_BYTES);
     for (size_t i = 0; i < subjects_of(contest, series); i++) {

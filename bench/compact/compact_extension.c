@@ -26,6 +26,23 @@ static void delete_keeping_slots(void *page, struct job *job)
         PageIndexTupleDeleteNoCompact(page, job->slots[i]);
 }
 
+static void add_items(void *page, struct job *job)
+{
+    for (unsigned i = 0; i < job->slot_count; i++) {
+        int flags = job->slots[i] ? 0 : PAI_IS_HEAP;
+        if (!PageAddItemExtended(page, job->before, job->sizes[i], job->slots[i], flags))
+            elog(ERROR, "cannot add an item");
+    }
+}
+
+static void overwrite_items(void *page, struct job *job)
+{
+    for (unsigned i = 0; i < job->slot_count; i++) {
+        if (!PageIndexTupleOverwrite(page, job->slots[i], job->before, job->sizes[i]))
+            elog(ERROR, "cannot overwrite an item");
+    }
+}
+
 static void seal(void *page, struct job *job)
 {
     ((PageHeader)page)->pd_checksum = pg_checksum_page(page, 0);
@@ -38,6 +55,8 @@ Datum compact_trial_ns(PG_FUNCTION_ARGS)
         [OPERATION_REPAIR] = repair,
         [OPERATION_DELETE] = delete_items,
         [OPERATION_DELETE_KEEPING_SLOTS] = delete_keeping_slots,
+        [OPERATION_ADD] = add_items,
+        [OPERATION_OVERWRITE] = overwrite_items,
         [OPERATION_CHECKSUM] = seal,
     };
     if (BLCKSZ != TRIAL_PAGE_BYTES)

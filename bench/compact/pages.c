@@ -6,6 +6,7 @@
 
 #define INDEX_SPECIAL_BYTES 16
 #define UPDATE_ROUNDS       6
+#define THINNED_TO_ONE_IN   10
 
 struct maker {
     struct page_shape shape;
@@ -13,12 +14,23 @@ struct maker {
     void *page;
 };
 
+static unsigned random_size(struct maker *maker)
+{
+    struct item_sizes sizes = maker->shape.sizes;
+    return sizes.least_bytes + rng_below(&maker->rng, sizes.most_bytes - sizes.least_bytes + 1);
+}
+
+static unsigned next_slot(struct maker *maker)
+{
+    return maker->shape.order == ORDER_SHUFFLED
+               ? 1 + rng_below(&maker->rng, tide_page_slot_count(maker->page) + 1)
+               : TIDE_ANY_SLOT;
+}
+
 /* Returns the new item's slot, or 0 if the page is full. */
 static unsigned add_item(struct maker *maker, unsigned slot, unsigned flags)
 {
-    struct item_sizes sizes = maker->shape.sizes;
-    unsigned bytes =
-        sizes.least_bytes + rng_below(&maker->rng, sizes.most_bytes - sizes.least_bytes + 1);
+    unsigned bytes = random_size(maker);
     tide_item item;
     if (tide_page_reserve(maker->page, slot, bytes, flags, &item) < 0)
         return 0;
@@ -28,13 +40,26 @@ static unsigned add_item(struct maker *maker, unsigned slot, unsigned flags)
     return item.slot;
 }
 
+/* Leaves a heap's worth of slots, a few with items. */
+static void thin_out(struct maker *maker)
+{
+    for (unsigned slot = 1; slot <= TIDE_HEAP_MAX_SLOTS; slot++)
+        must(tide_page_add(maker->page, slot, "", 1, 0, NULL));
+    for (unsigned slot = 1; slot < TIDE_HEAP_MAX_SLOTS; slot++)
+        tide_page_set_unused(maker->page, slot);
+    must(tide_page_compact(maker->page));
+    for (unsigned slot = 1; slot < TIDE_HEAP_MAX_SLOTS; slot++) {
+        if (rng_below(&maker->rng, THINNED_TO_ONE_IN) == 0 &&
+            tide_page_free_space(maker->page, 0) > TIDE_PAGE_BYTES / 2)
+            add_item(maker, slot, TIDE_ADD_REUSE);
+    }
+}
+
 static void fill(struct maker *maker, unsigned flags)
 {
-    unsigned slot = TIDE_ANY_SLOT;
-    while (add_item(maker, slot, flags)) {
-        if (maker->shape.order == ORDER_SHUFFLED)
-            slot = 1 + rng_below(&maker->rng, tide_page_slot_count(maker->page) + 1);
-    }
+    unsigned left = maker->shape.item_count ?: TIDE_PAGE_MAX_SLOTS;
+    while (left-- > 0 && add_item(maker, next_slot(maker), flags))
+        continue;
 }
 
 /* Updates random rows until the page is full, and prunes the old versions but does not compact. */
@@ -77,23 +102,51 @@ static void choose_dead(struct maker *maker, struct job *job)
     }
 }
 
+/* Lists the adds that fill the page, by making them on a copy. */
+static void choose_adds(struct maker *maker, struct job *job)
+{
+    maker->page = memcpy(job->after, job->before, TIDE_PAGE_BYTES);
+    for (;; job->slot_count++) {
+        unsigned slot = next_slot(maker), added = add_item(maker, slot, slot ? 0 : TIDE_ADD_HEAP);
+        if (!added)
+            return;
+        job->slots[job->slot_count] = (uint16_t)slot;
+        job->sizes[job->slot_count] = (uint16_t)tide_lp_bytes(*tide_page_lp(maker->page, added));
+    }
+}
+
+static void make_job(struct maker *maker, enum operation operation, struct job *job)
+{
+    bool is_heap = operation == OPERATION_REPAIR || operation == OPERATION_ADD;
+    maker->page = job->before;
+    job->slot_count = 0;
+    must(tide_page_init(maker->page, is_heap ? 0 : INDEX_SPECIAL_BYTES));
+    if (maker->shape.order == ORDER_UPDATED) {
+        fill_and_update(maker);
+        return;
+    }
+    if (maker->shape.order == ORDER_THINNED)
+        thin_out(maker);
+    else if (operation != OPERATION_ADD)
+        fill(maker, is_heap ? TIDE_ADD_HEAP : 0);
+    if (operation == OPERATION_ADD)
+        choose_adds(maker, job);
+    if (maker->shape.dead_percent != NONE_DEAD)
+        choose_dead(maker, job);
+    for (unsigned i = 0; operation == OPERATION_OVERWRITE && i < job->slot_count; i++) {
+        unsigned bytes = random_size(maker);
+        job->sizes[i] =
+            (uint16_t)MIN(bytes, tide_lp_bytes(*tide_page_lp(maker->page, job->slots[i])));
+    }
+    while (operation == OPERATION_REPAIR && job->slot_count > 0)
+        tide_page_set_unused(maker->page, job->slots[--job->slot_count]);
+}
+
 void make_jobs(struct trial *trial, struct page_shape shape, uint64_t seed)
 {
-    bool is_heap = trial->operation == OPERATION_REPAIR;
     struct maker maker = {.shape = shape, .rng = seed};
-    for (struct job *job = trial->jobs; job < trial->jobs + TRIAL_JOBS; job++) {
-        maker.page = job->before;
-        job->slot_count = 0;
-        must(tide_page_init(maker.page, is_heap ? 0 : INDEX_SPECIAL_BYTES));
-        if (shape.order == ORDER_UPDATED) {
-            fill_and_update(&maker);
-            continue;
-        }
-        fill(&maker, is_heap ? TIDE_ADD_HEAP : 0);
-        choose_dead(&maker, job);
-        while (is_heap && job->slot_count > 0)
-            tide_page_set_unused(maker.page, job->slots[--job->slot_count]);
-    }
+    for (struct job *job = trial->jobs; job < trial->jobs + TRIAL_JOBS; job++)
+        make_job(&maker, trial->operation, job);
 }
 
 bool pages_agree(const void *left, const void *right, bool items_may_move)

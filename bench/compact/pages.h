@@ -1,4 +1,4 @@
-/* The pages that `bench compact` cleans up. */
+/* The pages that `bench compact` changes. */
 #ifndef TIDEPOOL_BENCH_COMPACT_PAGES_H
 #define TIDEPOOL_BENCH_COMPACT_PAGES_H
 
@@ -14,15 +14,20 @@ enum order {
     ORDER_ASCENDING, /* As appending leaves them. */
     ORDER_SHUFFLED,  /* As inserts at random places in an index do. */
     ORDER_UPDATED,   /* As rounds of HOT updates and pruning do: with redirects and reused slots. */
+    ORDER_THINNED,   /* As vacuum does once most rows are gone: with many slots unused. */
 };
+
+#define ONE_DEAD  0U
+#define NONE_DEAD 101U
 
 struct page_shape {
     struct item_sizes sizes;
     enum order order;
-    unsigned dead_percent; /* 0 means one item. */
+    unsigned dead_percent; /* Or one of those two. */
+    unsigned item_count;   /* 0 means a full page. */
 };
 
-/* Gives each job a full page of that shape, and items to be rid of by the trial's operation. */
+/* Gives each job a page of that shape, and items for the trial's operation to work on. */
 void make_jobs(struct trial *trial, struct page_shape shape, uint64_t seed);
 
 /* Whether two pages have the same header, line pointers, items and special area. */

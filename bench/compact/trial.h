@@ -1,4 +1,4 @@
-/* A trial: pages to clean up, and the loop that times it. The command and PostgreSQL's extension
+/* A trial: pages to change, and the loop that times it. The command and PostgreSQL's extension
  * both map the same trial from a file and run this same loop. */
 #ifndef TIDEPOOL_BENCH_COMPACT_TRIAL_H
 #define TIDEPOOL_BENCH_COMPACT_TRIAL_H
@@ -21,6 +21,8 @@ enum operation {
     OPERATION_REPAIR,
     OPERATION_DELETE,
     OPERATION_DELETE_KEEPING_SLOTS,
+    OPERATION_ADD,
+    OPERATION_OVERWRITE,
     OPERATION_CHECKSUM,
 };
 
@@ -28,7 +30,8 @@ struct job {
     _Alignas(64) char before[TRIAL_PAGE_BYTES];
     char after[TRIAL_PAGE_BYTES];
     uint16_t slot_count;
-    uint16_t slots[TRIAL_MAX_SLOTS]; /* To delete. */
+    uint16_t slots[TRIAL_MAX_SLOTS]; /* To delete, add or overwrite. 0 adds at any slot. */
+    uint16_t sizes[TRIAL_MAX_SLOTS]; /* Of new items, whose bytes are the first of `before`. */
 };
 
 struct trial {
@@ -60,15 +63,17 @@ static inline int64_t trial_clock_ns(void)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Cleans fresh copies of `count` jobs' pages, and returns the time that took. */
+/* Changes fresh copies of `count` jobs' pages, and returns the time that took. */
 static inline int64_t trial_time_batch(struct trial *trial, page_operation *operate, uint32_t first,
                                        char *const *pages, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         struct job *job = &trial->jobs[(first + i) % TRIAL_JOBS];
         memcpy(pages[i], job->before, TRIAL_PAGE_BYTES);
-        for (unsigned slot = 0; slot <= job->slot_count; slot += 32)
+        for (unsigned slot = 0; slot <= job->slot_count; slot += 32) {
             __builtin_prefetch(&job->slots[slot]);
+            __builtin_prefetch(&job->sizes[slot]);
+        }
     }
     trial_clock_ns(); /* Lets the copies finish. */
     int64_t first_ns = trial_clock_ns(), second_ns = trial_clock_ns(), start_ns = trial_clock_ns();
