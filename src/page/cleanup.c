@@ -85,7 +85,10 @@ int tide_page_delete_keeping_slots(void *page, const uint16_t *slots, size_t cou
     if (result < 0 || count == 0)
         return result;
     bool removes_last = slots[count - 1] == tide_page_slot_count(page);
-    if (!slide_over(page, slots, count, removes_last ? slots[count - 1] : 0, 0))
+    unsigned removed_slot = removes_last ? slots[count - 1] : 0;
+    bool is_done = count == 1 ? slide_over(page, slots, 1, removed_slot, 0)
+                              : slide_over(page, slots, count, removed_slot, 0);
+    if (!is_done)
         return explain_refusal(page, slots, count);
     for (size_t i = 0; i < count - removes_last; i++)
         tide_page_set_unused(page, slots[i]);

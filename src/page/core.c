@@ -7,7 +7,7 @@
 #define FEW_RUNS 8
 
 /* Up to this many slots, a scalar pass is done before a vector's first results would be ready. */
-#define FEW_SLOTS 24
+#define FEW_SLOTS 10
 static_assert(FEW_SLOTS <= 32, "that pass keeps a bit for each slot");
 
 /* The pass asks for this much of the page for each slot, so a cold page arrives while it works. */
@@ -45,6 +45,7 @@ struct plan {
     struct move runs[MAX_ITEMS + LANES];
     unsigned item_count, run_count;
     unsigned upper;
+    bool has_unused;  /* Only if no slot is removed. */
     bool is_in_order; /* No item moves less far than the one before, so no run harms the next. */
     lanes widths;     /* The OR of each item's room less one. */
 };
@@ -61,10 +62,12 @@ static ALWAYS_INLINE void prefetch_items(const char *page, unsigned first_slot)
 
 /* A running sum of the items' sizes gives every new position, so nothing is sorted. Slots to remove
  * are first marked in the array that the new line pointers then replace. */
-static ALWAYS_INLINE bool place_items(const void *page, const uint16_t *removed_slots,
-                                      size_t removed_count, struct plan *plan)
+static ALWAYS_INLINE bool place_items(const void *page, unsigned count,
+                                      const uint16_t *removed_slots, size_t removed_count,
+                                      struct plan *plan)
 {
     struct reader reader = start_reading(page);
+    reader.count = count;
     int32_t *lps = plan->lps.values;
     if (removed_count > 0)
         memset(lps, 0, roundup(reader.count, LANES) * sizeof *lps);
@@ -76,6 +79,7 @@ static ALWAYS_INLINE bool place_items(const void *page, const uint16_t *removed_
     lanes removed_nothing = {0};
     unsigned kept = 0;
     unsigned items = 0;
+    unsigned used = 0;
     for (unsigned first = 0; first < reader.count; first += LANES) {
         prefetch_items(page, first);
         struct slots slots = read_slots(&reader, first);
@@ -88,6 +92,7 @@ static ALWAYS_INLINE bool place_items(const void *page, const uint16_t *removed_
         lanes shift = (position - slots.position) & stays;
         top -= lanes_last(taken);
         widths |= (room - 1) & stays;
+        used += removed_count > 0 ? 0 : (unsigned)__builtin_popcount(lanes_bits(slots.lp != 0));
 
         if (removed_count > 0)
             kept += lanes_pack(lps + kept, shift_lps(slots, shift), lanes_bits(~is_removed));
@@ -99,6 +104,7 @@ static ALWAYS_INLINE bool place_items(const void *page, const uint16_t *removed_
     plan->item_count = items;
     plan->upper = (unsigned)top[0];
     plan->widths = widths;
+    plan->has_unused = used < count;
     return top[0] >= reader.upper && !lanes_bits(out_of_bounds(&reader) | removed_nothing);
 }
 
@@ -121,8 +127,9 @@ static ALWAYS_INLINE void find_runs(struct plan *plan)
 }
 
 /* Does the work of both of those, a slot at a time. */
-static ALWAYS_INLINE bool place_few_items(const void *page, const uint16_t *removed_slots,
-                                          size_t removed_count, struct plan *plan)
+static ALWAYS_INLINE bool place_few_items(const void *page, unsigned count,
+                                          const uint16_t *removed_slots, size_t removed_count,
+                                          struct plan *plan)
 {
     const tide_page_header header = *tide_page_head(page);
     unsigned removed = 0;
@@ -135,13 +142,16 @@ static ALWAYS_INLINE bool place_few_items(const void *page, const uint16_t *remo
     int shift = 0;
     int steps = 0;
     int margins = 0;
-    const tide_lp *end = tide_page_lp(page, tide_page_slot_count(page) + 1);
+    plan->has_unused = false;
+    const tide_lp *end = tide_page_lp(page, count + 1);
     for (const tide_lp *old_lp = tide_page_lp(page, 1); old_lp < end; old_lp++, removed >>= 1) {
         tide_lp lp = *old_lp;
         if (!lp_has_item(lp)) {
             if (removed & 1)
                 return false;
-            *new_lp++ = tide_lp_get_state(lp) == TIDE_LP_UNUSED ? 0 : (int32_t)lp;
+            bool is_unused = tide_lp_get_state(lp) == TIDE_LP_UNUSED;
+            plan->has_unused |= is_unused;
+            *new_lp++ = is_unused ? 0 : (int32_t)lp;
             continue;
         }
         int position = (int)tide_lp_position(lp);
@@ -187,15 +197,15 @@ static NEVER_INLINE void move_through_scratch(char *page, const struct plan *pla
 }
 
 /* Steps 1 and 2. */
-static ALWAYS_INLINE bool pack_items(char *page, const uint16_t *removed_slots,
+static ALWAYS_INLINE bool pack_items(char *page, unsigned count, const uint16_t *removed_slots,
                                      size_t removed_count, struct plan *plan)
 {
     bool by_runs = true;
-    if (tide_page_slot_count(page) <= FEW_SLOTS) {
-        if (!place_few_items(page, removed_slots, removed_count, plan))
+    if (count <= FEW_SLOTS) {
+        if (!place_few_items(page, count, removed_slots, removed_count, plan))
             return false;
     } else {
-        if (!place_items(page, removed_slots, removed_count, plan))
+        if (!place_items(page, count, removed_slots, removed_count, plan))
             return false;
         find_runs(plan);
         by_runs =
@@ -209,16 +219,25 @@ static ALWAYS_INLINE bool pack_items(char *page, const uint16_t *removed_slots,
     return true;
 }
 
-bool KERNEL(tp_page_repack)(void *page)
+static NEVER_INLINE bool repack(void *page, unsigned count)
 {
     struct plan plan;
-    unsigned count = tide_page_slot_count(page);
-    if (!pack_items(page, NULL, 0, &plan))
+    if (!pack_items(page, count, NULL, 0, &plan))
         return false;
-    while (count > 0 && tide_lp_get_state(*tide_page_lp(page, count)) == TIDE_LP_UNUSED)
-        count--;
-    tide_page_set_flag(page, TIDE_PAGE_HAS_FREE_SLOTS, find_unused(page) <= count);
+    tide_page_set_flag(page, TIDE_PAGE_HAS_FREE_SLOTS, plan.has_unused);
     store_layout(page, &plan.lps, count, plan.upper);
+    return true;
+}
+
+/* A page with no slot in use needs no plan, nor the stack frame for one. */
+bool KERNEL(tp_page_repack)(void *page)
+{
+    unsigned count = count_to_last_used(page);
+    if (count > 0)
+        return repack(page, count);
+    tide_page_set_flag(page, TIDE_PAGE_HAS_FREE_SLOTS, false);
+    set_slot_count(page, 0);
+    tide_page_head(page)->upper = tide_page_head(page)->special;
     return true;
 }
 
@@ -226,7 +245,7 @@ bool KERNEL(tp_page_repack_without)(void *page, const uint16_t *slots, size_t co
 {
     struct plan plan;
     /* Knowing that there are slots to remove spares the pass a test for each vector. */
-    if (count == 0 || !pack_items(page, slots, count, &plan))
+    if (count == 0 || !pack_items(page, tide_page_slot_count(page), slots, count, &plan))
         return false;
     store_layout(page, &plan.lps, tide_page_slot_count(page) - (unsigned)count, plan.upper);
     return true;
@@ -257,7 +276,11 @@ static ALWAYS_INLINE bool slide(char *page, const struct hole *holes, size_t hol
     for (size_t i = 0; i < hole_count; i++) {
         int start = i + 1 < hole_count ? holes[i + 1].position + holes[i + 1].bytes : reader.upper;
         shift += holes[i].bytes;
-        memmove(page + start + shift, page + start, (size_t)(holes[i].position - start));
+        size_t bytes = (size_t)(holes[i].position - start);
+        if (LIKELY(shift > 0))
+            copy_upwards(page + start + shift, page + start, bytes);
+        else
+            memmove(page + start + shift, page + start, bytes);
     }
     store_layout(page, &lps, reader.count - (removed_slot != 0) - (other_removed_slot != 0),
                  (unsigned)(reader.upper + shift));

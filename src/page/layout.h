@@ -46,11 +46,11 @@ static inline bool bounds_are_ordered(const tide_page_header *header)
            header->special % ITEM_ALIGNMENT == 0;
 }
 
-/* True of a page of items. */
+/* True of a page of items. Given two tests of alignment, GCC would load both bounds at once, and
+ * that load would stall on the last change's two stores. */
 static inline bool bounds_suit_items(const tide_page_header *header)
 {
-    return bounds_are_ordered(header) && header->lower % sizeof(tide_lp) == 0 &&
-           header->upper % ITEM_ALIGNMENT == 0;
+    return bounds_are_ordered(header) && (header->lower * 2 | header->upper) % ITEM_ALIGNMENT == 0;
 }
 
 /* Each sets the last error and returns its code. */

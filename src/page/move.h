@@ -42,6 +42,42 @@ static ALWAYS_INLINE void fill_scratch(struct scratch *scratch, const char *page
         copy_fixed(scratch->page + at, page + at, MAX_WIDTH);
 }
 
+struct stride {
+    lanes vectors[4];
+};
+
+static ALWAYS_INLINE struct stride stride_load(const char *from)
+{
+    return (struct stride){{lanes_load(from), lanes_load(from + sizeof(lanes)),
+                            lanes_load(from + 2 * sizeof(lanes)),
+                            lanes_load(from + 3 * sizeof(lanes))}};
+}
+
+static ALWAYS_INLINE void stride_store(char *to, struct stride stride)
+{
+#pragma GCC unroll 4
+    for (size_t i = LENGTH_OF(stride.vectors); i-- > 0;)
+        lanes_store(to + i * sizeof(lanes), stride.vectors[i]);
+}
+
+/* As memmove(), where `to` is not below `from` if they overlap. The C library's spends more on
+ * choosing a method, and for a long run picks a string instruction that is slow to start. */
+static ALWAYS_INLINE void copy_upwards(char *to, const char *from, size_t bytes)
+{
+    if (LANES < 8 || bytes < sizeof(struct stride)) {
+        memmove(to, from, bytes);
+        return;
+    }
+    struct stride first = stride_load(from);
+    lanes last = lanes_load(from + bytes - sizeof last);
+    for (size_t end = bytes - (uintptr_t)(to + bytes) % sizeof(lanes); end > sizeof first;) {
+        end -= sizeof first;
+        stride_store(to + end, stride_load(from + end));
+    }
+    stride_store(to, first);
+    lanes_store(to + bytes - sizeof last, last);
+}
+
 /* One more entry must follow, to say where the last move starts. `source` may be the page itself,
  * if no move overwrites the source of a later one. */
 static ALWAYS_INLINE void move_exactly(char *page, const char *source, const struct move *moves,
@@ -49,7 +85,7 @@ static ALWAYS_INLINE void move_exactly(char *page, const char *source, const str
 {
     for (const struct move *move = moves; move < moves + count; move++) {
         unsigned start = move[1].end;
-        memmove(page + start, source + start - move->shift, move->end - start);
+        copy_upwards(page + start, source + start - move->shift, move->end - start);
     }
 }
 

@@ -3,7 +3,14 @@
 
 unsigned KERNEL(tp_page_find_unused)(const void *page)
 {
-    return find_unused(page);
+    unsigned count = tide_page_slot_count(page);
+    for (unsigned first = 0; first < count; first += LANES) {
+        lanes lp = lanes_load_part(tide_page_lp(page, 1), first, count);
+        unsigned unused = lanes_bits((lp & LP_STATE_MASK) == 0);
+        if (unused)
+            return first + (unsigned)__builtin_ctz(unused) + 1;
+    }
+    return count + 1;
 }
 
 /* An item's extent is its position << 16 | its end. Do these run down the page, none overlapping

@@ -55,16 +55,20 @@ static ALWAYS_INLINE lanes out_of_bounds(const struct reader *reader)
     return (reader->margins & BAD_MARGIN_BITS) != 0;
 }
 
-static ALWAYS_INLINE unsigned find_unused(const void *page)
+/* The slots up to the last one in use. */
+static ALWAYS_INLINE unsigned count_to_last_used(const void *page)
 {
     unsigned count = tide_page_slot_count(page);
-    for (unsigned first = 0; first < count; first += LANES) {
+    if (LIKELY(count == 0 || *tide_page_lp(page, count) & LP_STATE_MASK))
+        return count;
+    for (unsigned first = roundup(count, LANES); first > 0;) {
+        first -= LANES;
         lanes lp = lanes_load_part(tide_page_lp(page, 1), first, count);
         unsigned unused = lanes_bits((lp & LP_STATE_MASK) == 0);
-        if (unused)
-            return first + (unsigned)__builtin_ctz(unused) + 1;
+        if (unused != ALL_LANES)
+            return first + 32 - (unsigned)__builtin_clz(unused ^ ALL_LANES);
     }
-    return count + 1;
+    return 0;
 }
 
 #endif
