@@ -5,6 +5,7 @@
 #include <access/xlog.h>
 #include <access/xlogutils.h>
 #include <common/relpath.h>
+#include <executor/instrument.h>
 #include <fmgr.h>
 #include <miscadmin.h>
 #include <storage/buf_internals.h>
@@ -284,6 +285,79 @@ Datum empty_relations(PG_FUNCTION_ARGS)
     uint64 ns = clock_ns() - start_ns;
     InRecovery = false;
     return outcome(ns, count_left(0, count));
+}
+
+/* As pg_buffercache does. */
+static uint32 list_resident(uint32 relation)
+{
+    uint32 pages = 0;
+    for (int i = 0; i < NBuffers; i++) {
+        BufferDesc *buffer = GetBufferDescriptor(i);
+        uint32 state = LockBufHdr(buffer);
+        pages +=
+            (state & BM_VALID) && BufTagGetRelNumber(&buffer->tag) == FIRST_FILE_NUMBER + relation;
+        UnlockBufHdr(buffer, state);
+    }
+    return pages;
+}
+
+static bool make_call(enum call call, Relation rel, uint32 relation, Buffer held)
+{
+    struct page_ref page = {relation, MAIN_FORKNUM, call == CALL_EXTEND ? P_NEW : 1};
+    if (call == CALL_FLUSH || call == CALL_CHECKPOINT || call == CALL_EXTEND)
+        visit_page(rel, &page, VISIT_WRITE, NULL);
+    switch (call) {
+    case CALL_OPEN:
+        return smgropen(locator_of(relation), -1) == rel->rd_smgr;
+    case CALL_SIZE:
+        return smgrnblocks(rel->rd_smgr, MAIN_FORKNUM) == CALL_BLOCKS;
+    case CALL_RELATCH:
+        LockBuffer(held, BUFFER_LOCK_UNLOCK);
+        LockBuffer(held, BUFFER_LOCK_EXCLUSIVE);
+        LockBuffer(held, BUFFER_LOCK_UNLOCK);
+        LockBuffer(held, BUFFER_LOCK_SHARE);
+        return true;
+    case CALL_FLUSH:
+        FlushRelationBuffers(rel);
+        return true;
+    case CALL_CHECKPOINT:
+        CheckPointBuffers(CHECKPOINT_IMMEDIATE);
+        return true;
+    case CALL_DROP_DATABASE:
+        DropDatabaseBuffers(MyDatabaseId + 1);
+        return true;
+    case CALL_LIST:
+        return list_resident(relation) == CALL_BLOCKS;
+    default:
+        return true;
+    }
+}
+
+PG_FUNCTION_INFO_V1(repeat_call);
+Datum repeat_call(PG_FUNCTION_ARGS)
+{
+    enum call call = PG_GETARG_INT32(0);
+    uint32 relation = PG_GETARG_UINT32(1), count = PG_GETARG_UINT32(2), right = 0;
+    Relation rel = CreateFakeRelcacheEntry(locator_of(relation));
+    Buffer held = ReadBuffer(rel, 0);
+    LockBuffer(held, BUFFER_LOCK_SHARE);
+    uint32 blocks = smgrnblocks(rel->rd_smgr, MAIN_FORKNUM);
+    int64 written = pgBufferUsage.shared_blks_written;
+
+    InRecovery = call == CALL_SIZE; /* Only then does it trust its cached size. */
+    uint64 start_ns = clock_ns();
+    for (uint32 i = 0; i < count; i++)
+        right += make_call(call, rel, relation, held);
+    uint64 ns = clock_ns() - start_ns;
+    InRecovery = false;
+
+    if (call == CALL_FLUSH || call == CALL_CHECKPOINT)
+        right = Min(right, pgBufferUsage.shared_blks_written - written);
+    if (call == CALL_EXTEND)
+        right = smgrnblocks(rel->rd_smgr, MAIN_FORKNUM) - blocks;
+    UnlockReleaseBuffer(held);
+    FreeFakeRelcacheEntry(rel);
+    return outcome(ns, right);
 }
 
 /* Spares the shutdown checkpoint from writing a pool of scratch pages. */

@@ -247,7 +247,7 @@ static void close_side(struct side *side)
     free(side);
 }
 
-struct side *open_our_side(tide_pool_options options)
+struct side *open_reserving_side(tide_pool_options options)
 {
     struct our_side *self = allocate(1, sizeof *self);
     self->side = (struct side){.subject = side_subject(0),
@@ -262,10 +262,16 @@ struct side *open_our_side(tide_pool_options options)
                                .checkpoint = checkpoint,
                                .close = close_side};
     self->dir = scratch_unique("pool");
-    options.sparse_files = options.no_background_writer = true;
+    options.no_background_writer = true;
     options.overcommit = true; /* The suites make their own estimates. */
     must(tide_pool_open(self->dir, &options, &self->pool));
     return &self->side;
+}
+
+struct side *open_our_side(tide_pool_options options)
+{
+    options.sparse_files = true;
+    return open_reserving_side(options);
 }
 
 /* Blocks that were never written read as zeros, which untouched memory already holds. */

@@ -68,6 +68,13 @@ static struct outcome remove_relations(struct side *side, uint32_t count)
     return parse_outcome(pg_query(session_of(side), "select empty_relations(%u, true)", count));
 }
 
+struct outcome peer_repeat_call(struct side *side, enum call call, uint32_t relation,
+                                uint32_t count)
+{
+    return parse_outcome(
+        pg_query(session_of(side), "select repeat_call(%d, %u, %u)", call, relation, count));
+}
+
 static void checkpoint(struct side *side)
 {
     pg_query(session_of(side), "checkpoint");
@@ -151,6 +158,7 @@ struct side *open_peer_side(const struct postgres *peer, tide_pool_options optio
               "visit_pages(cstring, int, int) returns cstring",
               "walk_pages(int, int, int, int, int, int, bool, bigint) returns cstring",
               "discard_buffers(int, bool) returns cstring",
-              "empty_relations(int, bool) returns cstring", "forget_changes() returns void"));
+              "empty_relations(int, bool) returns cstring",
+              "repeat_call(int, int, int) returns cstring", "forget_changes() returns void"));
     return &self->side;
 }

@@ -51,6 +51,13 @@ struct side *open_our_side(tide_pool_options options);
 struct side *open_peer_side(const struct postgres *peer, tide_pool_options options,
                             uint32_t threads);
 
+/* Our side with the library's default of reserving a file's space, rather than sparse files. */
+struct side *open_reserving_side(tide_pool_options options);
+
+/* The check counts the calls that gave the right answer. */
+struct outcome peer_repeat_call(struct side *side, enum call call, uint32_t relation,
+                                uint32_t count);
+
 /* Why that side lacks room for a pool that will hold this many pages, or NULL. */
 const char *side_shortage(size_t index, tide_pool_options options, uint64_t pages_used);
 

@@ -27,6 +27,21 @@ enum visit {
     VISIT_READ_BATCHED, /* With the reads overlapped. The pages must be of one fork. */
 };
 
+/* The calls that `bench calls` repeats. Each is on a relation of CALL_BLOCKS resident pages. */
+enum call {
+    CALL_OPEN,
+    CALL_SIZE,
+    CALL_RELATCH, /* To the exclusive latch, and back to the shared one. */
+    CALL_FLUSH,   /* After dirtying a page, as is the next. */
+    CALL_CHECKPOINT,
+    CALL_DROP_DATABASE, /* Of one that has no pages. */
+    CALL_LIST,
+    CALL_EXTEND, /* By one block, which is then written. This comes last, as it grows the relation.
+                  */
+};
+
+#define CALL_BLOCKS 8
+
 /* The word follows PostgreSQL's page header. */
 static inline uint64_t *word_of(void *page)
 {
