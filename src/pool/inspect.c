@@ -25,19 +25,24 @@ void tide_pool_get_stats(tide_pool *pool, tide_pool_stats *out)
     pthread_mutex_unlock(&pool->storage.lock);
 }
 
-static bool describe_frame(tide_pool *pool, uint32_t index, tide_resident_page *out)
+/* Describes the pages in some frames, and returns how many there are. */
+static size_t describe_frames(tide_pool *pool, uint32_t first, uint32_t end,
+                              tide_resident_page *out)
 {
-    const struct frame *frame = frame_at(pool, index);
+    size_t count = 0;
     lock_acquire(&pool->lock);
-    uint64_t state = frame_state(frame), tag = frame_tag(frame);
-    if (state & LIVE) {
+    for (uint32_t index = first; index < end; index++) {
+        const struct frame *frame = frame_at(pool, index);
+        uint64_t state = frame_state(frame), tag = frame_tag(frame);
+        if (!(state & LIVE))
+            continue;
         uint64_t holders = (state & SHARERS) / ONE_SHARER + (state & PINS) / ONE_PIN +
                            ((state & BYTE_HOLDERS) != 0);
-        *out = (tide_resident_page){page_id(&fork_of_tag(pool, tag)->files, tag_block(tag)), index,
-                                    (uint32_t)holders, state & DIRTY};
+        out[count++] = (tide_resident_page){page_id(&fork_of_tag(pool, tag)->files, tag_block(tag)),
+                                            index, (uint32_t)holders, state & DIRTY};
     }
     lock_release(&pool->lock);
-    return state & LIVE;
+    return count;
 }
 
 int tide_pool_list_resident(tide_pool *pool,
@@ -46,10 +51,11 @@ int tide_pool_list_resident(tide_pool *pool,
 {
     int result = check_process(pool);
     uint32_t end = result ? 0 : frames_ever_used(pool);
-    for (uint32_t index = 0; index < end && !result; index++) {
-        tide_resident_page page;
-        if (pool->owners[index] && describe_frame(pool, index, &page))
-            result = visit(argument, &page);
+    for (uint32_t first = 0; first < end && !result; first += FRAME_GROUP) {
+        tide_resident_page pages[FRAME_GROUP];
+        size_t count = describe_frames(pool, first, MIN(first + FRAME_GROUP, end), pages);
+        for (size_t i = 0; i < count && !result; i++)
+            result = visit(argument, &pages[i]);
     }
     return result;
 }

@@ -41,6 +41,16 @@ static int keep_only_pin(tide_buf *buf)
     return 0;
 }
 
+static ALWAYS_INLINE bool try_exchange(tide_buf *buf, uint64_t state, tide_latch latch)
+{
+    uint64_t hold = try_take(buf->frame_, state, mode_of(latch), buf->hold_);
+    if (hold) {
+        buf->latch_ = latch & LATCH_MODE;
+        buf->hold_ = hold;
+    }
+    return hold;
+}
+
 static int latch_pinned(tide_buf *buf, tide_latch latch)
 {
     struct frame *frame = buf->frame_;
@@ -48,12 +58,8 @@ static int latch_pinned(tide_buf *buf, tide_latch latch)
     int error = 0;
     while (!error) {
         uint64_t state = frame_state(frame);
-        uint64_t hold = try_take(frame, state, mode_of(latch), ONE_PIN);
-        if (hold) {
-            buf->latch_ = latch & LATCH_MODE;
-            buf->hold_ = hold;
+        if (try_exchange(buf, state, latch))
             break;
-        }
         if (!(state & LIVE)) {
             error = -ESTALE;
         } else if (latch == TIDE_LATCH_CLEANUP && !is_cleanup_waiter) {
@@ -69,9 +75,14 @@ static int latch_pinned(tide_buf *buf, tide_latch latch)
     return error;
 }
 
-int tide_buf_relatch(tide_buf *buf, tide_latch latch)
+static bool can_ask(const tide_buf *buf, tide_latch latch)
 {
-    if (!buf->page || (latch & ~(LATCH_MODE | TIDE_LATCH_NO_WAIT)))
+    return buf->page && !(latch & ~(LATCH_MODE | TIDE_LATCH_NO_WAIT));
+}
+
+static NEVER_INLINE int relatch_slowly(tide_buf *buf, tide_latch latch)
+{
+    if (!can_ask(buf, latch))
         return tide_fail(-EINVAL,
                          "relatching takes a held page, a mode, and perhaps TIDE_LATCH_NO_WAIT");
     if (frame_state(buf->frame_) & UNFILLED)
@@ -87,4 +98,15 @@ int tide_buf_relatch(tide_buf *buf, tide_latch latch)
     }
     /* The relation may be gone, so its file has no name. */
     return error ? tide_fail(error, "block %u %s", buf->block, tp_latch_problem(error)) : 0;
+}
+
+int tide_buf_relatch(tide_buf *buf, tide_latch latch)
+{
+    /* With no sleeper to let in between, one step does it. A child's frames are wiped, not live. */
+    if (LIKELY(can_ask(buf, latch) && !buf->pool_->storage.directory.is_read_only)) {
+        uint64_t state = frame_state(buf->frame_);
+        if ((state & (LIVE | UNFILLED | SLEEPERS)) == LIVE && try_exchange(buf, state, latch))
+            return 0;
+    }
+    return relatch_slowly(buf, latch);
 }

@@ -32,15 +32,14 @@ static ALWAYS_INLINE bool can_take(uint64_t state, const struct mode *mode)
     return (state & (LIVE | mode->blockers)) == LIVE && (~state & mode->full);
 }
 
-/* Returns the hold that it took, or 0. `own_pin` is ONE_PIN if the caller gives up a pin for the
- * latch, and otherwise 0. */
+/* Returns the hold that it took, or 0. `own_hold` is what the caller gives up for it, or 0. */
 static ALWAYS_INLINE uint64_t try_take(struct frame *frame, uint64_t state, const struct mode *mode,
-                                       uint64_t own_pin)
+                                       uint64_t own_hold)
 {
-    uint64_t hold = state & mode->hold ? mode->further : mode->hold;
+    uint64_t others = state - own_hold;
+    uint64_t hold = others & mode->hold ? mode->further : mode->hold;
     uint64_t use = ~state & USES ? ONE_USE : 0;
-    if (!can_take(state - own_pin, mode) ||
-        !frame_swap(frame, state, state - own_pin + hold + mode->version + use))
+    if (!can_take(others, mode) || !frame_swap(frame, state, others + hold + mode->version + use))
         return 0;
     page_fence(memory_order_release); /* Pairs with tide_peek_is_valid(). */
     return hold;
