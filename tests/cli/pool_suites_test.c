@@ -73,22 +73,23 @@ TEST(tails_are_reported_alone_and_beside_each_storm)
 
 TEST(relations_that_outnumber_the_frames_are_skipped)
 {
-    json_object *run = expect_json(WORDS("bench", "relations", "open", "--quick", "--no-sync",
-                                         "--pool=1MB", "--counts=100, 200"));
+    json_object *run = expect_json(WORDS("bench", "relations", "open", "calls", "--quick",
+                                         "--no-sync", "--pool=1MB", "--counts=100, 200"));
     EXPECT(number_at(result_for(run, "drop, 100 relations", "tidepool"), "relations") == 100);
     EXPECT(number_at(result_for(run, "open and close, 1 MB", "tidepool"), "value") > 0);
+    EXPECT(number_at(result_for(run, "extend by a page, 1 MB", "tidepool"), "value") > 0);
     json_object *skipped = json_object_array_get_idx(json_object_object_get(run, "skipped"), 0);
     EXPECT(number_at(skipped, "relations") == 200);
 }
 
 POSTGRES_TEST(postgres_does_the_same_work_on_several_processes)
 {
-    json_object *run = expect_json(WORDS("bench", "threads", "relations", "open", "--quick",
-                                         "--no-sync", "--pool=2MB", "--threads=2", "--counts=20",
-                                         "--postgres", postgres_bindir()));
+    json_object *run = expect_json(WORDS("bench", "threads", "relations", "open", "calls",
+                                         "--quick", "--no-sync", "--pool=2MB", "--threads=2",
+                                         "--counts=20", "--postgres", postgres_bindir()));
     for (const char *const *name =
              WORDS("one hot page, updated, 2 threads", "ten pools, updated, 2 threads",
-                   "create, 20 relations", "open and close, 2 MB");
+                   "create, 20 relations", "checkpoint one page, 2 MB", "open and close, 2 MB");
          *name; name++)
         EXPECT(number_at(result_for(run, *name, "postgres"), "value") > 0);
 }
