@@ -142,6 +142,7 @@ int tp_xact_log_get(struct xact_log *log, uint32_t xid)
     int error = file_of(log, xid, &file);
     if (UNLIKELY(error))
         return error;
+    RACE_POINT("status read");
     if (UNLIKELY(!(file->made_pages & page_bit(xid))))
         return tide_fail(-EBADMSG, "%s has no entry for transaction %u", log->path, xid);
     return (int)status_in(file, xid);
@@ -156,6 +157,7 @@ int tp_xact_log_set(struct xact_log *log, uint32_t xid, enum xact_status status)
     /* Other threads change the neighbours in this byte, but not these two bits. */
     unsigned flipped = (status_in(file, xid) ^ status) << xid % 4 * 2;
     file->bytes[xid % XACTS_PER_FILE / 4] ^= (uint8_t)flipped;
+    RACE_POINT("status set");
     mark_changed(file, xid);
     return 0;
 }

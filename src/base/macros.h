@@ -1,6 +1,8 @@
 #ifndef TIDEPOOL_BASE_MACROS_H
 #define TIDEPOOL_BASE_MACROS_H
 
+#include "base/debug.h"
+
 #include <assert.h>
 #include <stddef.h>
 #include <sys/param.h> /* MIN, MAX, howmany, roundup, powerof2 */

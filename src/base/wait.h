@@ -38,6 +38,7 @@ void tp_lock_contend(struct lock *lock);
 
 static inline void lock_acquire(struct lock *lock)
 {
+    RACE_POINT("lock acquire");
     uint32_t expected = LOCK_FREE;
     if (UNLIKELY(!atomic_compare_exchange_strong_explicit(
             &lock->word, &expected, LOCK_HELD, memory_order_acquire, memory_order_relaxed)))
@@ -48,6 +49,7 @@ static inline void lock_release(struct lock *lock)
 {
     if (atomic_exchange_explicit(&lock->word, LOCK_FREE, memory_order_release) == LOCK_CONTENDED)
         tp_futex_wake(&lock->word, 1);
+    RACE_POINT("lock release");
 }
 
 void tp_lock_hand_over(struct lock *lock);

@@ -85,10 +85,19 @@ static NEVER_INLINE void release_unfilled(const tide_buf *buf)
     finish_release(buf, frame_let_go(buf->frame_, buf->hold_));
 }
 
+static inline bool is_counted(const tide_buf *buf)
+{
+    uint64_t hold = buf->hold_;
+    return frame_state(buf->frame_) & (hold == ONE_PIN      ? PINS
+                                       : hold == ONE_SHARER ? SHARERS
+                                                            : hold);
+}
+
 void tide_buf_release(tide_buf *buf)
 {
     if (UNLIKELY(!buf->page))
         return;
+    assert(is_counted(buf) && "the page was released already, through a copy of the tide_buf");
     buf->page = NULL;
     if (UNLIKELY(frame_state(buf->frame_) & UNFILLED)) {
         release_unfilled(buf);
@@ -115,6 +124,7 @@ void tide_buf_mark_dirty(tide_buf *buf)
 
 bool tide_buf_is_current(const tide_buf *buf)
 {
+    assert(buf->page && "the page was released");
     /* In this order: once the fork has grown again, the page has long been detached. */
     const struct fork *fork = buf->fork_;
     return !fork->rel->is_dropped && buf->block < fork->files.nblocks &&
@@ -123,6 +133,7 @@ bool tide_buf_is_current(const tide_buf *buf)
 
 tide_page_id tide_buf_id(const tide_buf *buf)
 {
+    assert(buf->page && "the page was released");
     return page_id(&((const struct fork *)buf->fork_)->files, buf->block);
 }
 

@@ -7,6 +7,7 @@
 
 static ALWAYS_INLINE bool is_allowed(const tide_rel *rel, tide_fork fork, tide_latch latch)
 {
+    assert_rel_open(rel);
     return fork < TIDE_FORK_COUNT && latch < 32 && (rel->allowed_latches >> latch & 1);
 }
 
@@ -50,6 +51,7 @@ static ALWAYS_INLINE bool try_hit(tide_rel *rel, tide_fork fork, uint32_t block,
         return false;
     tide_pool *pool = rel->pool;
     struct frame *frame = frame_at(pool, index);
+    RACE_POINT("hit");
     uint64_t state = frame_state(frame);
     if (UNLIKELY(frame_tag(frame) != make_tag(rel->first_fork_id + fork, block)))
         return false;

@@ -18,6 +18,7 @@ static void note_if_dirty(struct dirty_pages *dirty, const tide_pool *pool, uint
     uint64_t state = frame_state(frame);
     if (!(state & LIVE) || !(state & (DIRTY | EXCLUSIVE | IN_IO)) || dirty->error)
         return;
+    RACE_POINT("dirty scan");
     struct page_place *places =
         tp_grow(dirty->places, &dirty->capacity, dirty->count + 1, sizeof *places);
     if (!places) {

@@ -74,6 +74,7 @@ static void order_targets(struct cut *cut)
 
 static int gather_tails(struct cut *cut, const tide_tail *tails, size_t count)
 {
+    assert_rel_open(tails->rel);
     int error = begin_cut(cut, tails->rel->pool, count, 1);
     for (size_t i = 0; i < count && !error; i++)
         error = add_target(cut, tails[i].rel, tails[i].fork, tails[i].first_block);
@@ -221,6 +222,7 @@ int tide_rel_drop(tide_rel *const *rels, size_t count)
 {
     if (!count)
         return 0;
+    assert_rel_open(rels[0]);
     tide_pool *pool = rels[0]->pool;
     int error = tp_gate_enter(pool);
     return error ? error : gate_leave(pool, drop_relations(pool, rels, count, NULL));

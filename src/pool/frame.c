@@ -37,9 +37,11 @@ void tp_frame_await(struct frame *frame, uint64_t seen, uint64_t watched)
     for (;;) {
         /* Read first: tp_frame_wake() clears SLEEPERS before it counts. */
         uint32_t wake_ups = atomic_load(counter);
+        RACE_POINT("frame sleeper");
         atomic_fetch_or(&frame->state, SLEEPERS);
         if (changes_soon(frame, seen, watched, SPINS_AFTER_FLAG))
             return;
+        RACE_POINT("frame sleep");
         tp_futex_wait_for(counter, wake_ups, BACKSTOP_NS);
         if (changes_soon(frame, seen, watched, 1))
             return;
@@ -50,6 +52,7 @@ void tp_frame_wake(struct frame *frame)
 {
     _Atomic uint32_t *counter = wake_counter(frame);
     atomic_fetch_and(&frame->state, ~SLEEPERS);
+    RACE_POINT("frame wake");
     atomic_fetch_add(counter, 1);
     tp_futex_wake(counter, INT_MAX);
 }

@@ -102,6 +102,7 @@ static inline bool frame_holds(const struct frame *frame, uint64_t state, uint64
 
 static inline bool frame_swap(struct frame *frame, uint64_t seen, uint64_t next)
 {
+    RACE_POINT("frame swap");
     return atomic_compare_exchange_strong(&frame->state, &seen, next);
 }
 
@@ -124,6 +125,7 @@ void tp_frame_wake(struct frame *frame);
 /* Adds `change`, which may wrap, to the state, and wakes the sleepers. */
 static inline void frame_add(struct frame *frame, uint64_t change)
 {
+    RACE_POINT("frame add");
     if (UNLIKELY(atomic_fetch_add(&frame->state, change) & SLEEPERS))
         tp_frame_wake(frame);
 }

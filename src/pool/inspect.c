@@ -62,6 +62,7 @@ int tide_pool_list_resident(tide_pool *pool,
 
 int tide_pool_block_path(const tide_pool *pool, const tide_page_id *id, char *out, size_t size)
 {
+    ASSERT_OPEN(pool);
     if (id->fork >= TIDE_FORK_COUNT)
         return tide_fail(-EINVAL, "%u is not a fork", id->fork);
     char path[PATH_MAX];

@@ -10,6 +10,7 @@ static ALWAYS_INLINE bool try_peek(const tide_pool *pool, uint64_t tag, uint32_t
         return false;
     const struct frame *frame = frame_at(pool, index);
     uint64_t state = frame_state(frame);
+    RACE_POINT("peek");
     if (UNLIKELY(!frame_holds(frame, state, tag) || (state & EXCLUSIVE)))
         return false;
     out->page = frame_page(pool, index);
@@ -40,6 +41,7 @@ static NEVER_INLINE int peek_slowly(tide_rel *rel, tide_fork fork, uint32_t bloc
 
 int tide_buf_peek(tide_rel *rel, tide_fork fork, uint32_t block, tide_peek *out)
 {
+    assert_rel_open(rel);
     tide_pool *pool = rel->pool;
     uint64_t tag = make_tag(rel->first_fork_id + fork, block);
     if (UNLIKELY(fork >= TIDE_FORK_COUNT || !try_peek(pool, tag, locate(rel, fork, tag), out)))

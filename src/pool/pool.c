@@ -106,6 +106,7 @@ static void free_pool(tide_pool *pool)
     pthread_mutex_destroy(&pool->checkpoint_lock);
     pthread_rwlock_destroy(&pool->gate);
     free(pool->relations);
+    NOTE_CLOSED(pool);
     free(pool);
 }
 
@@ -126,6 +127,7 @@ int tide_pool_open(const char *dir, const tide_pool_options *options, tide_pool 
     tide_pool *pool = tp_allocate_aligned(CACHE_LINE, sizeof *pool);
     if (!pool)
         return -ENOMEM;
+    NOTE_OPEN(pool);
     *pool = (tide_pool){
         .frame_count = (uint32_t)settings.frames,
         .page_shift = bits_to_count(settings.page_size),
@@ -200,11 +202,13 @@ int tide_pool_abandon(tide_pool *pool)
 
 bool tide_pool_is_read_only(const tide_pool *pool)
 {
+    ASSERT_OPEN(pool);
     return pool->storage.directory.is_read_only;
 }
 
 int tide_pool_set_drop_divisor(tide_pool *pool, uint32_t divisor)
 {
+    ASSERT_OPEN(pool);
     if (divisor == 0)
         return tide_fail(-EINVAL, "the drop divisor must be at least 1");
     pool->drop_divisor = divisor;
@@ -213,6 +217,7 @@ int tide_pool_set_drop_divisor(tide_pool *pool, uint32_t divisor)
 
 int tide_pool_set_drop_path(tide_pool *pool, tide_drop_path path)
 {
+    ASSERT_OPEN(pool);
     if (path > TIDE_DROP_SCAN)
         return tide_fail(-EINVAL, "%u is not a drop path", path);
     pool->drop_path = path;

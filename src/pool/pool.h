@@ -96,6 +96,7 @@ static inline void *frame_page(const tide_pool *pool, size_t index)
 
 static inline bool is_inherited(const tide_pool *pool)
 {
+    ASSERT_OPEN(pool);
     return pool->process_generation != tp_process_generation;
 }
 

@@ -40,6 +40,7 @@ static int check_fork(tide_fork fork)
 
 int tp_relation_check(const tide_rel *rel, tide_fork fork)
 {
+    assert_rel_open(rel);
     int error = check_process(rel->pool);
     if (!error && rel->is_dropped)
         return fail_relation(-ESTALE, rel->pool, rel->entry.id, "was dropped");
@@ -80,6 +81,7 @@ static uint32_t take_number(tide_pool *pool, tide_rel *rel)
 /* No frame carries its ids, so they can be used again at once. */
 static void release_resources(tide_rel *rel)
 {
+    NOTE_CLOSED(rel);
     tide_pool *pool = rel->pool;
     for (tide_fork fork = 0; fork < TIDE_FORK_COUNT; fork++)
         if (rel->forks[fork].files.segments.items)
@@ -98,6 +100,7 @@ static tide_rel *new_relation(tide_pool *pool, tide_relid id)
     tide_rel *rel = tp_allocate_aligned(CACHE_LINE, sizeof *rel);
     if (!rel)
         return NULL;
+    NOTE_OPEN(rel);
     *rel = (tide_rel){
         .pool = pool,
         .allowed_latches = allowed_latches(pool),
@@ -240,15 +243,18 @@ int tp_rel_ensure_listed(tide_pool *pool, tide_relid id, tide_fork fork, struct 
 
 void tide_rel_close(tide_rel *rel)
 {
-    if (!rel || is_inherited(rel->pool) || atomic_fetch_sub(&rel->entry.references, 1) > 1)
+    if (!rel)
         return;
-    assert(!rel->is_in_table && "a relation was closed more often than it was opened");
+    assert_rel_open(rel);
+    if (is_inherited(rel->pool) || atomic_fetch_sub(&rel->entry.references, 1) > 1)
+        return;
     release_resources(rel);
     tp_relation_table_retire(&rel->pool->relation_table, &rel->entry);
 }
 
 tide_relid tide_rel_id(const tide_rel *rel)
 {
+    assert_rel_open(rel);
     return rel->entry.id;
 }
 

@@ -33,6 +33,13 @@ struct tide_rel {
     struct fork forks[TIDE_FORK_COUNT];
 };
 
+static inline void assert_rel_open(const tide_rel *rel)
+{
+    /* Until the drop, one reference is the table's. */
+    assert(!tp_handle_is_closed(rel) && (rel->entry.references > 1 || rel->is_dropped));
+    (void)rel;
+}
+
 /* The caller holds pool->lock, and some frame carries the tag. */
 static inline struct fork *fork_of_tag(const tide_pool *pool, uint64_t tag)
 {

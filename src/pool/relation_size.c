@@ -48,6 +48,7 @@ int tide_rel_nblocks(tide_rel *rel, tide_fork fork, uint32_t *out)
 
 void tide_rel_forget_sizes(tide_rel *rel)
 {
+    assert_rel_open(rel);
     for (tide_fork fork = 0; fork < TIDE_FORK_COUNT; fork++)
         rel->forks[fork].files.is_size_known = false;
 }
@@ -68,6 +69,7 @@ static int grow(struct fork *fork, uint64_t nblocks)
         return error;
     if ((error = CALL_HOOK(pool, extend, files->rel, files->fork, to)))
         return tp_fork_undo_grow(&pool->storage, files, from, to, error);
+    RACE_POINT("extend publish");
     files->nblocks = to;
     return 0;
 }
@@ -75,6 +77,7 @@ static int grow(struct fork *fork, uint64_t nblocks)
 /* Grows a fork by `count` blocks, or to `at_least`, whichever is more. */
 static int extend(tide_rel *rel, tide_fork fork, uint32_t count, uint32_t at_least, uint32_t *first)
 {
+    assert_rel_open(rel);
     int error = tp_gate_enter(rel->pool);
     if (error)
         return error;

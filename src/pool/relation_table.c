@@ -77,6 +77,7 @@ struct relation_entry *tp_relation_table_find(struct relation_table *table, tide
     cds_lfht_lookup(table->hash, hash_of(id), has_id, &id, &found);
     struct cds_lfht_node *node = cds_lfht_iter_get_node(&found);
     struct relation_entry *entry = node ? CONTAINER_OF(node, struct relation_entry, node) : NULL;
+    RACE_POINT("relation lookup");
     uint32_t references = entry ? entry->references : 0;
     while (references &&
            !atomic_compare_exchange_weak(&entry->references, &references, references + 1))

@@ -148,6 +148,7 @@ static inline void tag_table_remove(struct tag_table *table, struct frame *frame
         if (probes_between(table, first, probe.slot) >= probes_between(table, gap, probe.slot)) {
             slot_write(table, gap,
                        (gap == first ? entry & ~ENTRY_DISPLACED : entry) | ENTRY_PASSED);
+            RACE_POINT("tag move");
             gap = probe.slot;
         }
     }

@@ -71,6 +71,7 @@ static void add_copy(struct batch *batch, struct page_place place)
 {
     tide_pool *pool = batch->pool;
     void *copy = batch->copies + batch->count * page_size(pool);
+    RACE_POINT("write copy");
     memcpy(copy, frame_page(pool, place.index), page_size(pool));
     frame_add(frame_at(pool, place.index), -COPYING);
     batch->pages[batch->count] =

@@ -1,5 +1,6 @@
 #include "storage/descriptors.h"
 
+#include "base/debug.h"
 #include "base/memory.h"
 #include "storage/file.h"
 
@@ -9,6 +10,7 @@
 static void close_unlocked(struct storage *storage, int file)
 {
     pthread_mutex_unlock(&storage->lock);
+    RACE_POINT("file close");
     storage->io.close(storage->io.context, file);
     pthread_mutex_lock(&storage->lock);
     storage->open_files--;
@@ -36,6 +38,7 @@ static int open_unlocked(struct storage *storage, struct segment *segment, int f
     segment->is_opening = true;
     storage->open_files++;
     pthread_mutex_unlock(&storage->lock);
+    RACE_POINT("file open");
     int file = tp_file_open(&storage->io,
                             tp_segment_path(path, storage->directory.root, &segment->name), flags);
     pthread_mutex_lock(&storage->lock);

@@ -126,6 +126,7 @@ static int resize_segment(struct storage *storage, struct fork_files *files, uin
 static int unlink_segment(struct storage *storage, struct fork_files *files, uint32_t number)
 {
     char path[PATH_MAX];
+    RACE_POINT("file unlink");
     int error = storage->io.unlink(storage->io.context, path_of(path, storage, files, number));
     if (error)
         return error == -ENOENT ? 0 : tp_fail_errno(error, "cannot remove %s", path);

@@ -101,6 +101,7 @@ static int sync_open_segments(struct storage *storage, struct segment **segments
         requests[i] = (tide_io_request){.file = segments[i]->file, .is_direct = storage->is_direct};
 
     pthread_mutex_unlock(&storage->lock);
+    RACE_POINT("file sync");
     storage->io.sync(storage->io.context, requests, count);
     int error = 0;
     for (size_t i = 0; i < count && !error; i++) {

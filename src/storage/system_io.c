@@ -215,6 +215,7 @@ int tide_io_open(tide_io_method method, tide_io **out)
         free(system);
         return tp_fail_errno(refusal, "cannot set up io_uring");
     }
+    NOTE_OPEN(&system->table);
     grow_descriptor_table();
     system->method = method;
     system->table = (tide_io){
@@ -243,6 +244,8 @@ void tide_io_close(tide_io *io)
 {
     if (!io)
         return;
+    ASSERT_OPEN(io);
+    NOTE_CLOSED(io);
     struct system_io *system = CONTAINER_OF(io, struct system_io, table);
     tp_ring_shelf_clear(&system->rings);
     free(system);

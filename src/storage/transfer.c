@@ -49,6 +49,7 @@ static void submit(struct batch *batch)
     struct storage *storage = batch->storage;
     if (!batch->run_count)
         return;
+    RACE_POINT("transfer");
     tp_file_transfer(&storage->io, batch->is_write, batch->requests, batch->run_count);
 
     pthread_mutex_lock(&storage->lock);

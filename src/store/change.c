@@ -32,9 +32,11 @@ struct entry {
 
 int tide_change_begin(tide_store *store, tide_change **out)
 {
+    ASSERT_OPEN(store);
     tide_change *change = *out = malloc(sizeof *change);
     if (!change)
         return tide_fail(-ENOMEM, "no memory for a change");
+    NOTE_OPEN(change);
     change->store = store;
     change->count = 0;
     return 0;
@@ -44,6 +46,7 @@ int tide_change_begin(tide_store *store, tide_change **out)
 
 static struct edited_page *find_page(const tide_change *change, tide_page_id id)
 {
+    ASSERT_OPEN(change);
     for (unsigned i = 0; i < change->count; i++) {
         if (memcmp(&change->pages[i]->id, &id, sizeof id) == 0)
             return change->pages[i];
@@ -110,6 +113,7 @@ static bool is_still_held(const struct edited_page *edited)
  */
 static int check_latches(const tide_change *change)
 {
+    ASSERT_OPEN(change);
     for (unsigned i = 0; i < change->count; i++) {
         if (UNLIKELY(!is_still_held(change->pages[i])))
             return tp_wal_writer_fail(change->store->writer,
@@ -137,6 +141,7 @@ static void end_change(tide_change *change, bool should_undo)
         tide_buf_release(&edited->own_buf);
         free(edited);
     }
+    NOTE_CLOSED(change);
     free(change);
 }
 
@@ -296,6 +301,7 @@ int tide_change_commit_record(tide_change *change, uint8_t manager, uint8_t info
 int tide_store_append(tide_store *store, uint8_t manager, uint8_t info, const void *data,
                       size_t bytes, unsigned flags, tide_lsn *lsn)
 {
+    ASSERT_OPEN(store);
     const tide_record_type *type;
     tide_lsn end_lsn;
     int error = check_flags(flags);

@@ -92,6 +92,7 @@ int tp_store_log(tide_store *store, const tide_wal_record *record, tide_buf *con
     if (UNLIKELY(result == -ESTALE && atomic_load(&store->writer->is_sound)))
         return result;
 
+    RACE_POINT("logged");
     for (unsigned i = 0; i < record->block_count; i++) {
         tide_page_set_lsn(bufs[i]->page, *end_lsn);
         tide_buf_mark_dirty(bufs[i]);
@@ -123,6 +124,7 @@ int tp_store_log_redo_point(tide_store *store, tide_lsn *redo_lsn)
 
 int tide_store_flush(tide_store *store, tide_lsn lsn)
 {
+    ASSERT_OPEN(store);
     return tp_wal_flush(store->writer, lsn);
 }
 
@@ -133,6 +135,7 @@ struct xact_log *tp_store_xacts(tide_store *store)
 
 bool tp_store_claim_xacts(tide_store *store)
 {
+    ASSERT_OPEN(store);
     return !atomic_exchange(&store->are_xacts_claimed, true);
 }
 

@@ -152,6 +152,7 @@ static void replay_received(void *argument)
 
 void tide_standby_pause(tide_standby *standby)
 {
+    ASSERT_OPEN(standby);
     atomic_store(&standby->is_paused, true);
     pthread_mutex_lock(&standby->replay_lock);
     pthread_mutex_unlock(&standby->replay_lock);
@@ -159,6 +160,7 @@ void tide_standby_pause(tide_standby *standby)
 
 void tide_standby_resume(tide_standby *standby)
 {
+    ASSERT_OPEN(standby);
     atomic_store(&standby->is_paused, false);
     tp_worker_wake(&standby->replayer);
 }
@@ -196,6 +198,7 @@ static int receive(tide_standby *standby, enum pass_kind kind)
 
 int tide_standby_receive(tide_standby *standby)
 {
+    ASSERT_OPEN(standby);
     return receive(standby, PASS_THOROUGH);
 }
 
@@ -244,12 +247,14 @@ static int await_replay(tide_standby *standby, tide_lsn lsn, uint32_t timeout_ms
 
 int tide_standby_wait(tide_standby *standby, tide_lsn lsn, uint32_t timeout_ms)
 {
+    ASSERT_OPEN(standby);
     int error = lsn == TIDE_LSN_ALL ? tide_standby_receive(standby) : 0;
     return error ? error : await_replay(standby, lsn, timeout_ms);
 }
 
 int tide_standby_get_status(tide_standby *standby, tide_standby_status *out)
 {
+    ASSERT_OPEN(standby);
     struct store_control control = tp_store_get_control(standby->store);
     *out = (tide_standby_status){.restart_lsn = control.redo_lsn,
                                  .timeline = control.timeline,
@@ -276,6 +281,7 @@ static void dismantle(tide_standby *standby)
     tp_worker_stop(&standby->replayer);
     tp_recovery_close(&standby->recovery);
     tp_receiver_close(&standby->receiver);
+    NOTE_CLOSED(standby);
     free(standby);
 }
 
@@ -338,6 +344,7 @@ int tide_standby_open(const char *dir, const char *wal_dir, const tide_standby_o
     tide_standby *standby = tp_allocate(1, sizeof *standby);
     if (!standby)
         return -ENOMEM;
+    NOTE_OPEN(standby);
     *standby = (tide_standby){.lock = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER,
                               .replay_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -355,6 +362,7 @@ int tide_standby_open(const char *dir, const char *wal_dir, const tide_standby_o
 
 int tide_standby_close(tide_standby *standby)
 {
+    ASSERT_OPEN(standby);
     if (!standby)
         return 0;
     tide_store *store = standby->store;
@@ -388,6 +396,7 @@ static int take_over(tide_standby *standby)
 
 int tide_standby_promote(tide_standby *standby, tide_store **out)
 {
+    ASSERT_OPEN(standby);
     tide_store *store = standby->store;
     struct store_control control = tp_store_get_control(store);
     *out = NULL;

@@ -144,6 +144,7 @@ int tp_store_load(const char *dir, const tide_store_options *options, bool may_c
     tide_store *store = tp_allocate_aligned(CACHE_LINE, sizeof *store);
     if (!store)
         return -ENOMEM;
+    NOTE_OPEN(store);
     *store = (tide_store){.is_replaying = true, .checkpoint_due_lsn = TIDE_LSN_ALL};
     int error = load(store, dir, options, may_create);
     if (error) {
@@ -199,6 +200,7 @@ static void mark_closed(tide_store *store)
 
 static int end_store(tide_store *store, bool should_checkpoint)
 {
+    ASSERT_OPEN(store);
     if (!store)
         return 0;
     bool had_checkpointer = tp_worker_stop(&store->checkpointer);
@@ -220,6 +222,7 @@ static int end_store(tide_store *store, bool should_checkpoint)
         tp_pool_shut_down(store->pool, should_checkpoint);
     tide_io_close(store->system_io);
     free(store->record_types);
+    NOTE_CLOSED(store);
     free(store);
     return 0;
 }
@@ -238,11 +241,13 @@ int tide_store_abandon(tide_store *store)
 
 tide_pool *tide_store_pool(tide_store *store)
 {
+    ASSERT_OPEN(store);
     return store->pool;
 }
 
 void tide_store_get_stats(tide_store *store, tide_store_stats *out)
 {
+    ASSERT_OPEN(store);
     struct wal_writer *writer = store->writer;
     struct store_control control = tp_store_get_control(store);
     *out = (tide_store_stats){

@@ -154,6 +154,7 @@ static void forget_table(tide_table *table)
 
 static void free_table(void *table)
 {
+    NOTE_CLOSED(table);
     tide_rel_close(((tide_table *)table)->relation.rel);
     free(table);
 }
@@ -353,6 +354,7 @@ static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor
         free(table);
         return error;
     }
+    NOTE_OPEN(table);
     table->handles = 1;
     *out = table;
     return 0;
@@ -361,6 +363,7 @@ static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor
 int tide_table_create(tide_tables *tables, tide_relid id, const tide_table_options *options,
                       tide_table **out)
 {
+    ASSERT_OPEN(tables);
     tide_table_options settings = TIDE_TABLE_OPTIONS_INIT;
     *out = NULL;
     int error = tp_read_options(&settings, sizeof settings, options, "TIDE_TABLE_OPTIONS_INIT");
@@ -384,6 +387,7 @@ int tide_table_create(tide_tables *tables, tide_relid id, const tide_table_optio
 
 int tide_table_open(tide_tables *tables, tide_relid id, tide_table **out)
 {
+    ASSERT_OPEN(tables);
     int error = 0;
     *out = NULL;
     lock_acquire(&tables->catalog_lock);
@@ -393,6 +397,7 @@ int tide_table_open(tide_tables *tables, tide_relid id, tide_table **out)
     else if (table->handles == 0)
         error = tide_rel_open(tide_store_pool(tables->store), id, &table->relation.rel);
     if (table && !error) {
+        NOTE_OPEN(table);
         table->handles++;
         *out = table;
     }
@@ -402,12 +407,14 @@ int tide_table_open(tide_tables *tables, tide_relid id, tide_table **out)
 
 void tide_table_close(tide_table *table)
 {
+    ASSERT_OPEN(table);
     if (!table)
         return;
     tide_tables *tables = table->tables;
     lock_acquire(&tables->catalog_lock);
     if (--table->handles == 0) {
         tide_rel_close(table->relation.rel);
+        NOTE_CLOSED(table);
         table->relation.rel = NULL;
         if (table->is_dropped) {
             LIST_REMOVE(table, dropped_link);
@@ -419,6 +426,7 @@ void tide_table_close(tide_table *table)
 
 int tide_table_drop(tide_table *table)
 {
+    ASSERT_OPEN(table);
     tide_tables *tables = table->tables;
     lock_acquire(&tables->catalog_lock);
     int error = table->is_dropped ? fail_dropped(table) : remove_stale_entry(tables) ?: tide_rel_drop(&table->relation.rel, 1);
@@ -432,24 +440,32 @@ int tide_table_drop(tide_table *table)
     return error ?: release_xids(tables, table->frozen_xid, tables->horizon);
 }
 
+static tide_table_info info_of(const tide_table *table)
+{
+    return (tide_table_info){table->relation.id, table->fillfactor, table->frozen_xid, {0}};
+}
+
 void tide_table_get_info(tide_table *table, tide_table_info *out)
 {
-    *out = (tide_table_info){table->relation.id, table->fillfactor, table->frozen_xid, {0}};
+    ASSERT_OPEN(table);
+    *out = info_of(table);
 }
 
 tide_rel *tide_table_rel(tide_table *table)
 {
+    ASSERT_OPEN(table);
     return table->relation.rel;
 }
 
 static void append_info(void *end, tide_table *table)
 {
-    tide_table_get_info(table, (*(tide_table_info **)end)++);
+    *(*(tide_table_info **)end)++ = info_of(table);
 }
 
 int tide_tables_list(tide_tables *tables, int (*visit)(void *argument, const tide_table_info *info),
                      void *argument)
 {
+    ASSERT_OPEN(tables);
     lock_acquire(&tables->catalog_lock);
     tide_table_info *infos = tp_allocate(tables->table_count + 1, sizeof *infos);
     tide_table_info *end = infos;

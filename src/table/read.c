@@ -199,6 +199,7 @@ int tide_scan_begin(tide_txn *txn, tide_table *table, tide_scan **out)
         return -ENOMEM;
     txn->command += txn->is_command_used;
     txn->is_command_used = false;
+    NOTE_OPEN(scan);
     scan->txn = txn;
     scan->table = table;
     scan->command = txn->command;
@@ -254,6 +255,9 @@ static NEVER_INLINE int next_page_with_rows(tide_scan *scan, const tide_row **ro
 
 int tide_scan_next(tide_scan *scan, const tide_row **row)
 {
+    ASSERT_OPEN(scan);
+    ASSERT_OPEN(scan->txn);
+    ASSERT_OPEN(scan->table);
     if (UNLIKELY(scan->next_row == scan->end_row))
         return next_page_with_rows(scan, row);
     *row = scan->next_row++;
@@ -262,5 +266,7 @@ int tide_scan_next(tide_scan *scan, const tide_row **row)
 
 void tide_scan_end(tide_scan *scan)
 {
+    ASSERT_OPEN(scan);
+    NOTE_CLOSED(scan);
     free(scan);
 }

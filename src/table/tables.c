@@ -10,6 +10,7 @@ static void free_tables(tide_tables *tables)
 {
     tp_catalog_close(tables);
     tp_store_release_xacts(tables->store);
+    NOTE_CLOSED(tables);
     free(tables->running);
     free(tables);
 }
@@ -35,6 +36,7 @@ int tide_tables_open(tide_store *store, const tide_tables_options *options, tide
         free(tables);
         return tide_fail(-EBUSY, "the store's tables are already open");
     }
+    NOTE_OPEN(tables);
     *tables = (tide_tables){
         .store = store,
         .xacts = tp_store_xacts(store),
@@ -55,6 +57,7 @@ int tide_tables_open(tide_store *store, const tide_tables_options *options, tide
 
 int tide_tables_close(tide_tables *tables)
 {
+    ASSERT_OPEN(tables);
     if (!tables)
         return 0;
     if (tables->open_count > 0)
@@ -68,6 +71,7 @@ int tide_tables_close(tide_tables *tables)
 
 void tide_tables_get_stats(tide_tables *tables, tide_tables_stats *out)
 {
+    ASSERT_OPEN(tables);
     *out = (tide_tables_stats){0};
     tp_catalog_find_oldest(tables, out);
     lock_acquire(&tables->txn_lock);

@@ -95,6 +95,8 @@ struct tide_txn {
 
 static inline int check_same_store(const tide_txn *txn, const tide_table *table)
 {
+    ASSERT_OPEN(txn);
+    ASSERT_OPEN(table);
     if (LIKELY(txn->tables == table->tables))
         return 0;
     return tide_fail(-EINVAL, "the transaction and the table belong to different stores");

@@ -56,10 +56,12 @@ int tp_xacts_trim(tide_tables *tables)
 
 int tide_txn_begin(tide_tables *tables, tide_txn **out)
 {
+    ASSERT_OPEN(tables);
     lock_acquire(&tables->txn_lock);
     size_t count = tables->running_count;
     tide_txn *txn = malloc(sizeof *txn + count * sizeof *txn->running);
     if (txn) {
+        NOTE_OPEN(txn);
         *txn = (tide_txn){
             .tables = tables,
             .xmin = count > 0 ? tables->running[0] : tables->next_xid,
@@ -187,12 +189,14 @@ static void leave(tide_txn *txn)
     atomic_store_explicit(&tables->horizon, oldest ? oldest->xmin : tables->next_xid,
                           memory_order_release);
     lock_release(&tables->txn_lock);
+    NOTE_CLOSED(txn);
     free(txn->pairs);
     free(txn);
 }
 
 int tide_txn_commit(tide_txn *txn, unsigned flags)
 {
+    ASSERT_OPEN(txn);
     if (txn->must_abort || (flags & ~TIDE_COMMIT_NO_WAIT)) {
         bool has_failed = txn->must_abort;
         tide_txn_abort(txn);
@@ -216,6 +220,7 @@ int tide_txn_commit(tide_txn *txn, unsigned flags)
 
 void tide_txn_abort(tide_txn *txn)
 {
+    ASSERT_OPEN(txn);
     if (!txn)
         return;
     tide_lsn lsn;

@@ -321,6 +321,7 @@ int tp_vacuum(tide_table *table, uint32_t horizon, uint32_t max_xid_age,
 
 int tide_vacuum(tide_table *table, const tide_vacuum_options *options, tide_vacuum_stats *stats)
 {
+    ASSERT_OPEN(table);
     tide_vacuum_stats unwanted;
     stats = stats ?: &unwanted;
     if (atomic_flag_test_and_set(&table->is_in_vacuum)) {

@@ -244,6 +244,7 @@ static void release_victim(struct victim *victim, int error)
 
 int tide_row_delete(tide_txn *txn, tide_table *table, tide_tid tid)
 {
+    ASSERT_OPEN(txn);
     struct victim victim;
     int error = claim_victim(txn, table, tid, 0, &victim);
     if (error)

@@ -54,6 +54,7 @@ int tide_tids_create(size_t budget_bytes, tide_tids **out)
     tide_tids *tids = tp_allocate(1, sizeof *tids);
     if (!tids)
         return -ENOMEM;
+    NOTE_OPEN(tids);
     tids->budget_bytes = MIN(budget_bytes, TIDE_TIDS_MAX_BUDGET);
     int result = map_arrays(tids);
     if (result < 0)
@@ -65,6 +66,8 @@ int tide_tids_create(size_t budget_bytes, tide_tids **out)
 
 void tide_tids_destroy(tide_tids *tids)
 {
+    ASSERT_OPEN(tids);
+    NOTE_CLOSED(tids);
     if (tids)
         munmap(tids->table, tids->mapped_bytes);
     free(tids);
@@ -72,6 +75,7 @@ void tide_tids_destroy(tide_tids *tids)
 
 void tide_tids_reset(tide_tids *tids)
 {
+    ASSERT_OPEN(tids);
     memset(tids->table->filter, 0, sizeof tids->table->filter); /* Locked memory stays as it is. */
     madvise(tids->table, tids->mapped_bytes, MADV_DONTNEED);
     tids->contents = (struct contents){0};
@@ -87,12 +91,14 @@ static size_t bytes_for(size_t span_count, size_t group_count, size_t record_byt
 
 size_t tide_tids_bytes(const tide_tids *tids)
 {
+    ASSERT_OPEN(tids);
     const struct contents *contents = &tids->contents;
     return bytes_for(contents->span_count, contents->group_count, contents->record_bytes);
 }
 
 uint64_t tide_tids_count(const tide_tids *tids)
 {
+    ASSERT_OPEN(tids);
     return tids->contents.tid_count;
 }
 
@@ -202,6 +208,7 @@ static int add_unsorted(tide_tids *tids, uint32_t block, const uint16_t *offsets
 
 int tide_tids_add(tide_tids *tids, uint32_t block, const uint16_t *offsets, size_t count)
 {
+    ASSERT_OPEN(tids);
     bool ascends = true;
     for (size_t i = 0; i < count; i++) {
         if (offsets[i] - 1U >= TIDE_TIDS_MAX_OFFSET)
@@ -218,17 +225,20 @@ int tide_tids_add(tide_tids *tids, uint32_t block, const uint16_t *offsets, size
 
 bool tide_tids_contains(const tide_tids *tids, uint32_t block, uint16_t offset)
 {
+    ASSERT_OPEN(tids);
     return DISPATCH(tp_tids_contains)(tids, block, offset);
 }
 
 size_t tide_tids_contains_many(const tide_tids *tids, const uint32_t *blocks,
                                const uint16_t *offsets, size_t count, bool *found)
 {
+    ASSERT_OPEN(tids);
     return DISPATCH(tp_tids_contains_many)(tids, blocks, offsets, count, found);
 }
 
 bool tide_tids_next(const tide_tids *tids, tide_tids_walk *walk)
 {
+    ASSERT_OPEN(tids);
     if (tids->contents.block_count == 0 || walk->from_block > tids->contents.last_block)
         return false;
     /* The last block lies ahead, so this finds a block before the spans run out. */

@@ -66,6 +66,7 @@ static ALWAYS_INLINE void wal_publish(struct wal_writer *writer, tide_lsn lsn, t
 {
     writer->last_lsn = lsn;
     writer->records++;
+    RACE_POINT("append publish");
     atomic_store_explicit(&writer->end_lsn, end_lsn, memory_order_release);
     for (lsn = MAX(lsn, end_lsn - WAL_CLAIM_AHEAD_BYTES); lsn < end_lsn; lsn += CACHE_LINE)
         wal_claim_line(wal_ring_at(writer, lsn + WAL_CLAIM_AHEAD_BYTES));

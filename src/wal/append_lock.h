@@ -27,6 +27,7 @@ static inline bool append_lock_try(struct append_lock *lock)
 
 static inline void append_lock_acquire(struct append_lock *lock)
 {
+    RACE_POINT("append");
     if (UNLIKELY(!append_lock_try(lock)))
         tp_append_lock_contend(lock);
 }

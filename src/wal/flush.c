@@ -46,6 +46,7 @@ static bool take_turn(struct wal_writer *writer, uint32_t turns)
 {
     if (turns % 2 == 0)
         return atomic_compare_exchange_strong(&writer->turns, &turns, turns + 1);
+    RACE_POINT("flush wait");
     atomic_fetch_add(&writer->waiters, 1);
     tp_futex_wait(&writer->turns, turns);
     atomic_fetch_sub(&writer->waiters, 1);

@@ -286,6 +286,7 @@ static NEVER_INLINE int read_carefully(tide_wal_reader *reader)
 
 int tide_wal_read(tide_wal_reader *reader, const tide_wal_record **out)
 {
+    ASSERT_OPEN(reader);
     /* Nearly every record lies within the page of the one before. */
     int result = LOG_ENDS;
     tide_lsn lsn = reader->end.end_lsn;
@@ -315,11 +316,13 @@ tide_lsn tp_wal_reader_next_lsn(const tide_wal_reader *reader)
 
 void tide_wal_reader_get_end(const tide_wal_reader *reader, tide_wal_end *out)
 {
+    ASSERT_OPEN(reader);
     *out = reader->end;
 }
 
 void tide_wal_reader_seek(tide_wal_reader *reader, tide_lsn lsn)
 {
+    ASSERT_OPEN(reader);
     forget_bytes(reader);
     reader->end = (tide_wal_end){.end_lsn = wal_align(lsn)};
     reader->seeks_first_record = false;
@@ -337,6 +340,7 @@ int tide_wal_reader_open(const char *wal_dir, const tide_wal_reader_options *opt
     tide_wal_reader *reader = tp_allocate(1, sizeof *reader);
     if (!reader)
         return -ENOMEM;
+    NOTE_OPEN(reader);
     reader->source.file = -1;
     reader->window = tp_allocate_aligned(IO_ALIGNMENT, WINDOW_BYTES);
     if (!reader->window)
@@ -361,10 +365,12 @@ void tide_wal_reader_close(tide_wal_reader *reader)
 {
     if (!reader)
         return;
+    ASSERT_OPEN(reader);
     tp_wal_source_close(&reader->source);
     if (reader->own_io)
         tide_io_close(reader->own_io);
     free(reader->joined);
     free(reader->window);
+    NOTE_CLOSED(reader);
     free(reader);
 }

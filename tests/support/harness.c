@@ -1,5 +1,7 @@
 #include "tests/support/harness.h"
 
+#include "tests/support/delays.h"
+
 #include <ftw.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -211,6 +213,8 @@ __attribute__((weak)) int main(int argc, char **argv)
         mmap(NULL, MAX_VARIABLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (repeat_variables == MAP_FAILED)
         abort();
+    if (test_count_from("TIDEPOOL_DELAYS", 0))
+        delays_start();
     int reported = 0, failed = 0;
     for (const struct registered_test *entry = tests; entry < tests + test_count; entry++) {
         const char *name = entry->test->name;
