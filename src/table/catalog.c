@@ -302,7 +302,14 @@ static int release_xids(tide_tables *tables, uint32_t old_xid, uint32_t new_xid)
     if (old_xid / XACTS_PER_FILE == new_xid / XACTS_PER_FILE)
         return 0;
     tp_catalog_find_oldest(tables, NULL);
-    return tp_xacts_trim(tables);
+    lock_acquire(&tables->catalog_lock);
+    uint32_t needed_xid = tables->oldest_xid;
+    /* Until a dropped table is closed, a call that began before the drop may hold its pages. */
+    for (const tide_table *table = LIST_FIRST(&tables->dropped); table;
+         table = LIST_NEXT(table, dropped_link))
+        needed_xid = xid_older(needed_xid, table->frozen_xid);
+    lock_release(&tables->catalog_lock);
+    return tp_xacts_trim(tables, needed_xid);
 }
 
 static int fail_dropped(const tide_table *table)
@@ -411,17 +418,20 @@ void tide_table_close(tide_table *table)
     if (!table)
         return;
     tide_tables *tables = table->tables;
+    bool is_gone = false;
     lock_acquire(&tables->catalog_lock);
     if (--table->handles == 0) {
         tide_rel_close(table->relation.rel);
         NOTE_CLOSED(table);
         table->relation.rel = NULL;
-        if (table->is_dropped) {
+        if ((is_gone = table->is_dropped))
             LIST_REMOVE(table, dropped_link);
-            free(table);
-        }
     }
     lock_release(&tables->catalog_lock);
+    if (!is_gone)
+        return;
+    (void)release_xids(tables, table->frozen_xid, tables->horizon); /* Or else the next one will. */
+    free(table);
 }
 
 int tide_table_drop(tide_table *table)
@@ -437,7 +447,7 @@ int tide_table_drop(tide_table *table)
         error = remove_entry(tables, table->catalog_entry);
     }
     lock_release(&tables->catalog_lock);
-    return error ?: release_xids(tables, table->frozen_xid, tables->horizon);
+    return error;
 }
 
 static tide_table_info info_of(const tide_table *table)

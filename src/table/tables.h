@@ -134,8 +134,8 @@ bool tp_txn_began_after(const tide_txn *txn, uint32_t xid);
 /* Makes the page of pg_xact that holds `xid`. */
 int tp_xacts_start_page(tide_tables *tables, uint32_t xid);
 
-/* Forgets the outcomes of transactions before oldest_xid, a file at a time. */
-int tp_xacts_trim(tide_tables *tables);
+/* Forgets the outcomes of transactions before `xid`, a file at a time. */
+int tp_xacts_trim(tide_tables *tables, uint32_t xid);
 
 /* ---- read.c ---- */
 

@@ -38,9 +38,8 @@ int tp_xacts_start_page(tide_tables *tables, uint32_t xid)
     return error;
 }
 
-int tp_xacts_trim(tide_tables *tables)
+int tp_xacts_trim(tide_tables *tables, uint32_t xid)
 {
-    uint32_t xid = tables->oldest_xid;
     struct {
         uint64_t page;
         uint32_t xid, database;

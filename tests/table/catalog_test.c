@@ -161,6 +161,8 @@ TEST(pg_xact_is_trimmed_once_no_table_needs_it)
     EXPECT_EQUAL(vacuum(true).frozen_xid, XACTS_PER_FILE + 3);
     EXPECT(sim_disk_file_bytes(db.disk, "/db/pg_xact/0000") > 0);
     EXPECT_OK(tide_table_drop(idle));
+    EXPECT(sim_disk_file_bytes(db.disk, "/db/pg_xact/0000") > 0);
+    tide_table_close(idle);
     EXPECT_EQUAL(sim_disk_file_bytes(db.disk, "/db/pg_xact/0000"), -ENOENT);
     db_crash(SIM_LOSE_ALL);
     EXPECT_EQUAL(count_rows(), 5);
