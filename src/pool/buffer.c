@@ -77,6 +77,8 @@ static NEVER_INLINE void finish_release(const tide_buf *buf, uint64_t flags)
         tp_frame_wake(buf->frame_);
     if (!(flags & LIVE))
         tp_free_if_detached(buf->pool_, buf->frame_);
+    else if (flags & STARVING)
+        tp_frame_make_way();
 }
 
 static NEVER_INLINE void release_unfilled(const tide_buf *buf)

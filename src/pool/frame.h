@@ -29,6 +29,9 @@
 #define ONE_USE STATE_BIT(29)
 #define USES    (STATE_BIT(31) - ONE_USE)
 
+/* With SLEEPERS: one of them keeps waking to find that the latch was taken again. */
+#define STARVING STATE_BIT(31)
+
 /* At most one of these is set, and while it is, its holder alone changes the byte that they are in.
  * So it can let go with a plain store, and an uncontended latch costs one atomic instruction. */
 #define FIRST_SHARER STATE_BIT(32)
@@ -117,10 +120,14 @@ static inline void page_fence(memory_order order)
 #endif
 }
 
-/* Waits until one of the `watched` bits, LIVE or the version differs from `seen`. */
+/* Waits until one of the `watched` bits, LIVE or the version differs from `seen`. A wait for an
+ * exclusive latch to end may last through those that follow it at once. */
 void tp_frame_await(struct frame *frame, uint64_t seen, uint64_t watched);
 
 void tp_frame_wake(struct frame *frame);
+
+/* After waking a starving thread: gives it time to take the latch before the caller does again. */
+void tp_frame_make_way(void);
 
 /* Adds `change`, which may wrap, to the state, and wakes the sleepers. */
 static inline void frame_add(struct frame *frame, uint64_t change)
