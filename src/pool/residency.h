@@ -46,7 +46,8 @@ static inline void install_page(tide_pool *pool, struct fork *fork, uint32_t blo
 {
     struct frame *frame = frame_at(pool, index);
     uint64_t tag = make_tag(fork->id, block);
-    atomic_store_explicit(&frame->tag, tag, memory_order_relaxed);
+    /* Released: a peek that reads this tag must not then find the old page's state unchanged. */
+    atomic_store_explicit(&frame->tag, tag, memory_order_release);
     /* Adding reads and writes in one step, so a frame's first use takes one page fault, not two. */
     atomic_fetch_add(&frame->state, LIVE | bits);
     page_fence(memory_order_release);
