@@ -74,6 +74,7 @@ include src/replay/Makemodule.am
 include src/store/Makemodule.am
 include src/table/Makemodule.am
 include tests/faults/Makemodule.am
+include tests/torture/Makemodule.am
 include src/cli/Makemodule.am
 include tests/format/Makemodule.am
 include tests/tree/Makemodule.am
