@@ -39,8 +39,10 @@ typedef struct {
     /* Replay takes the size, drop settings, I/O and no_sync from these; NULL means the defaults.
      * Memory is the pool and two batches, however long the log. */
     const tide_pool_options *pool;
-    size_t batch_bytes; /* Changes are grouped by page in batches this large. 0: 32 MiB. */
-    uint32_t threads;   /* 0: one for each core that the process may use. */
+    /* Changes are grouped by page in batches this large. 0: 32 MiB, growing to a sixteenth of the
+     * pool, and at most 256 MiB, if the changes are spread thinly over many pages. */
+    size_t batch_bytes;
+    uint32_t threads; /* 0: one for each core that the process may use. */
     const tide_record_type *record_types;
     size_t record_type_count;
 

@@ -7,6 +7,9 @@
 #define FIRST_SLOT_COUNT  1024
 #define WRITE_AHEAD_BYTES 1024 /* How far ahead the arena is prefetched as it fills. */
 
+/* With pages of this many times its own size, a batch spends most of its time fetching them. */
+#define THIN_SPREAD 4
+
 /* What one more item costs outside the arena, with room for its array to grow. */
 #define CHANGE_CHARGE   (sizeof(struct change_entry) + sizeof(change_place))
 #define SLOT_CHARGE     (4 * sizeof(struct batch_slot))
@@ -24,24 +27,26 @@ static const struct net_effect no_effect = {
 
 static size_t most_changes(const struct batch *batch)
 {
-    return batch->budget_bytes / sizeof(struct queued_change) + MAX_PAGE_CHANGES + BATCH_LOOKAHEAD;
+    return batch->most_budget_bytes / sizeof(struct queued_change) + MAX_PAGE_CHANGES +
+           BATCH_LOOKAHEAD;
 }
 
 /* The arena, the entries and the sorted places share one mapping. */
 static size_t mapped_bytes(const struct batch *batch)
 {
-    return batch->budget_bytes + RECORD_SLACK_BYTES + most_changes(batch) * CHANGE_CHARGE;
+    return batch->most_budget_bytes + RECORD_SLACK_BYTES + most_changes(batch) * CHANGE_CHARGE;
 }
 
-int tp_batch_open(struct batch *batch, size_t budget_bytes)
+int tp_batch_open(struct batch *batch, size_t budget_bytes, size_t most_budget_bytes)
 {
-    batch->budget_bytes = roundup(budget_bytes, (size_t)8);
+    batch->budget_bytes = budget_bytes;
+    batch->most_budget_bytes = roundup(most_budget_bytes, (size_t)8);
     batch->arena = tp_map(mapped_bytes(batch));
     batch->slots = tp_allocate(FIRST_SLOT_COUNT, sizeof *batch->slots);
     if (!batch->arena || !batch->slots)
         return -ENOMEM;
     batch->slot_count = FIRST_SLOT_COUNT;
-    batch->entries = (void *)(batch->arena + batch->budget_bytes + RECORD_SLACK_BYTES);
+    batch->entries = (void *)(batch->arena + batch->most_budget_bytes + RECORD_SLACK_BYTES);
     batch->sorted = (void *)(batch->entries + most_changes(batch));
     return 0;
 }
@@ -57,6 +62,8 @@ void tp_batch_close(struct batch *batch)
 
 void tp_batch_clear(struct batch *batch)
 {
+    if (batch->order_count * TIDE_PAGE_BYTES > THIN_SPREAD * batch->budget_bytes)
+        batch->budget_bytes = MIN(2 * batch->budget_bytes, batch->most_budget_bytes);
     /* A standby's small batches should not pay for a large one that came before. */
     if (batch->slots_used < batch->slot_count / 16)
         batch->slot_count = MAX(batch->slot_count / 4, FIRST_SLOT_COUNT);

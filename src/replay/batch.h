@@ -93,7 +93,7 @@ struct page_order {
 };
 
 struct batch {
-    size_t budget_bytes;
+    size_t budget_bytes, most_budget_bytes;
     size_t charged_bytes; /* The arena in use, and what the arrays below need for it. */
     uint8_t *arena;
     size_t arena_bytes;
@@ -119,8 +119,9 @@ struct batch {
 };
 
 /* A batch that is all zeros is ready for this. Memory is touched only as the batch fills. */
-int tp_batch_open(struct batch *batch, size_t budget_bytes);
+int tp_batch_open(struct batch *batch, size_t budget_bytes, size_t most_budget_bytes);
 void tp_batch_close(struct batch *batch);
+/* Raises the budget too, if the changes were spread thinly over their pages. */
 void tp_batch_clear(struct batch *batch);
 
 /* While this is false, the batch has room for any one record's changes. */

@@ -2,7 +2,9 @@
 #include "replay/state.h"
 
 #define DEFAULT_BATCH_BYTES ((size_t)32 << 20)
-#define MAX_BATCH_BYTES     ((size_t)16 << 30) /* Places in a batch have 32 bits. */
+#define GROWN_BATCH_BYTES   ((size_t)256 << 20) /* The default can grow to this, */
+#define POOL_PER_BATCH      16                  /* or to this part of the pool if that is less. */
+#define MAX_BATCH_BYTES     ((size_t)16 << 30)  /* Places in a batch have 32 bits. */
 
 #undef tp_fail_record
 int tp_fail_record(int code, record_kind kind, tide_lsn lsn)
@@ -71,8 +73,11 @@ int tp_engine_open(const struct engine_setup *setup, struct engine **out)
     engine->pages_per_task =
         (unsigned)MIN(most_threads / engine->setup.threads, MAX_PAGES_PER_TASK);
 
+    size_t first_bytes = setup->batch_bytes ?: DEFAULT_BATCH_BYTES;
+    size_t grown_bytes = MIN(pool.frames * TIDE_PAGE_BYTES / POOL_PER_BATCH, GROWN_BATCH_BYTES);
     for (size_t i = 0; i < MIN(engine->setup.threads, 2) && result == 0; i++)
-        result = tp_batch_open(&engine->batches[i], setup->batch_bytes ?: DEFAULT_BATCH_BYTES);
+        result = tp_batch_open(&engine->batches[i], first_bytes,
+                               setup->batch_bytes ?: MAX(first_bytes, grown_bytes));
     if (result < 0)
         tp_engine_close(engine);
     else

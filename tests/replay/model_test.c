@@ -1,4 +1,5 @@
 /* Random logs, against a model that applies one record at a time. */
+#include "replay/batch.h"
 #include "tests/replay/fake_cluster.h"
 
 #define RELATIONS   6
@@ -164,4 +165,22 @@ TEST(each_failed_call_is_reported_or_overcome)
             return;
         }
     }
+}
+
+TEST_ROUNDS(a_batch_grows_to_its_limit_only_if_its_changes_are_spread_thinly, 2)
+{
+    const size_t first_bytes = 100000, most_bytes = 300000;
+    struct batch batch = {0};
+    EXPECT_OK(tp_batch_open(&batch, first_bytes, most_bytes));
+    for (int fills = 0; fills < 4; fills++) {
+        for (uint32_t i = 0; !batch_is_full(&batch); i++) {
+            struct page_change change = {.block = test_round == 0 ? i : i % 8};
+            EXPECT_OK(tp_batch_add(&batch, &(tide_wal_record){0}, 0, &change, &REL(1), 1));
+        }
+        EXPECT_OK(tp_batch_seal(&batch));
+        EXPECT_EQUAL(batch.sorted_count, batch.change_count);
+        tp_batch_clear(&batch);
+    }
+    EXPECT_EQUAL(batch.budget_bytes, test_round == 0 ? most_bytes : first_bytes);
+    tp_batch_close(&batch);
 }
