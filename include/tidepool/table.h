@@ -249,7 +249,7 @@ typedef struct {
 
 /* A tide_index's remove(). It takes TIDs from every leaf, posting lists included, and leaves
  * emptied leaves in the tree. No page may split meanwhile. `run` may be NULL. */
-int tide_pg_btree_remove(void *btree, const tide_tids *dead, tide_vacuum_run *run);
+int tide_pg_btree_remove(void *context, const tide_tids *dead, tide_vacuum_run *run);
 
 TIDE_END_API
 

@@ -189,6 +189,7 @@ int tp_space_truncate(tide_table *table, tide_vacuum_run *run, uint32_t *pages_c
     }
     int error = MIN(result, 0);
     if (!error && kept < end) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misses the cast. */
         table->fence = (uint64_t)kept << 32 | end;
         uint32_t nblocks;
         lock_acquire(&table->growth_lock);

@@ -255,7 +255,7 @@ static int prune_table(tide_vacuum_run *run)
 {
     int error = 0;
     for (uint32_t next = 0; !error && next < run->stats->pages;) {
-        uint32_t blocks[BATCH_BLOCKS];
+        uint32_t blocks[BATCH_BLOCKS] = {0};
         int count = enter_phase(run, TIDE_VACUUM_PRUNING) ?: choose_blocks(run, &next, blocks);
         if (count < 0)
             return count;

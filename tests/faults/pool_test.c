@@ -28,7 +28,7 @@ static struct relation {
 } relations[RELATIONS];
 
 #define FOR_EACH(relation)                                                                         \
-    for (struct relation *relation = relations; relation < relations + RELATIONS; relation++)
+    for (struct relation * (relation) = relations; (relation) < relations + RELATIONS; (relation)++)
 
 /* The last has a database to itself. */
 static tide_relid id_of(const struct relation *relation)
