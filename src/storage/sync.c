@@ -41,6 +41,17 @@ void tp_sync_note_everything(struct storage *storage)
     pthread_mutex_unlock(&storage->lock);
 }
 
+static int check_sync(struct storage *storage, const tide_io_request *request,
+                      const struct segment_name *name)
+{
+    char path[PATH_MAX];
+    if (!request->result)
+        return 0;
+    return tp_storage_fail(storage,
+                           tp_fail_errno((int)request->result, "cannot sync %s",
+                                         tp_segment_path(path, storage->directory.root, name)));
+}
+
 /* One that was removed meanwhile needs no sync. A failure to open it is not lasting. */
 static int sync_path(struct storage *storage, const char *path)
 {
@@ -52,10 +63,40 @@ static int sync_path(struct storage *storage, const char *path)
     return error;
 }
 
-static int sync_walked_path(void *storage, const char *path, const struct segment_name *name)
+/* Files that a walk has opened, to be synced together. */
+struct walked_files {
+    struct storage *storage;
+    size_t count, capacity;
+    tide_io_request requests[SYNC_BATCH];
+    struct segment_name names[SYNC_BATCH];
+};
+
+static int sync_walked_files(struct walked_files *files)
 {
-    (void)name;
-    return sync_path(storage, path);
+    struct storage *storage = files->storage;
+    if (files->count)
+        storage->io.sync(storage->io.context, files->requests, files->count);
+    int error = 0;
+    for (size_t i = 0; i < files->count; i++) {
+        error = error ?: check_sync(storage, &files->requests[i], &files->names[i]);
+        storage->io.close(storage->io.context, files->requests[i].file);
+    }
+    files->count = 0;
+    return error;
+}
+
+static int sync_walked_path(void *argument, const char *path, const struct segment_name *name)
+{
+    struct walked_files *files = argument;
+    int file = name ? tp_file_open(&files->storage->io, path, O_RDONLY) : -EISDIR;
+    /* The batch may hold the descriptors that this one lacks. */
+    if (file == -EISDIR || file == -EMFILE || file == -ENFILE)
+        return sync_walked_files(files) ?: sync_path(files->storage, path);
+    if (file < 0)
+        return file == -ENOENT ? 0 : file;
+    files->names[files->count] = *name;
+    files->requests[files->count++] = (tide_io_request){.file = file};
+    return files->count == files->capacity ? sync_walked_files(files) : 0;
 }
 
 /* The functions below hold storage->lock, and let go of it around I/O. */
@@ -63,8 +104,14 @@ static int sync_walked_path(void *storage, const char *path, const struct segmen
 static int sync_everything(struct storage *storage)
 {
     storage->must_sync_everything = false;
+    /* With a small budget of descriptors, they go one at a time. */
+    struct walked_files files = {.storage = storage,
+                                 .capacity = MIN(1 + storage->max_open_files / 8, SYNC_BATCH)};
     pthread_mutex_unlock(&storage->lock);
-    int error = tp_layout_walk(&storage->io, storage->directory.root, sync_walked_path, storage);
+    int error = tp_layout_walk(&storage->io, storage->directory.root, sync_walked_path, &files);
+    /* A folder comes after its files, so only a walk that failed leaves some. */
+    while (files.count)
+        storage->io.close(storage->io.context, files.requests[--files.count].file);
     pthread_mutex_lock(&storage->lock);
     storage->must_sync_everything |= error != 0;
     return error;
@@ -104,14 +151,8 @@ static int sync_open_segments(struct storage *storage, struct segment **segments
     RACE_POINT("file sync");
     storage->io.sync(storage->io.context, requests, count);
     int error = 0;
-    for (size_t i = 0; i < count && !error; i++) {
-        char path[PATH_MAX];
-        if (requests[i].result)
-            error =
-                tp_fail_errno((int)requests[i].result, "cannot sync %s",
-                              tp_segment_path(path, storage->directory.root, &segments[i]->name));
-    }
-    tp_storage_fail(storage, error);
+    for (size_t i = 0; i < count && !error; i++)
+        error = check_sync(storage, &requests[i], &segments[i]->name);
     pthread_mutex_lock(&storage->lock);
     return error;
 }
