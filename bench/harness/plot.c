@@ -80,6 +80,10 @@ static double set_cost_axis(FILE *script, const struct table *table, char axis)
     double end = is_logarithmic ? high * pow(high / start, 0.1) : 1.15 * high + (high == 0);
     if (is_logarithmic)
         fprintf(script, "set logscale %c\n", axis);
+    /* Over so few decades, their own marks are too few to read a figure by. */
+    for (int decade = 0; is_logarithmic && end < 1000 * start && decade < 3; decade++)
+        fprintf(script, "set %ctics add (%g, %g)\n", axis, 2 * start * pow(10, decade),
+                5 * start * pow(10, decade));
     fprintf(script, "set %crange [%g:%g]\nset format %c '%%.10g'\nset grid %ctics\n", axis, start,
             end, axis, axis);
     fprintf(script, "set %clabel %s\n", axis,
