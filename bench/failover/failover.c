@@ -122,8 +122,6 @@ static void time_same_log(struct scenario scenario, const struct number_list *si
         bench_table("ms", "Like for like: both replay PostgreSQL's log of that %s",
                     scenario.is_truncate ? "TRUNCATE" : "VACUUM");
     table_plot_against(table, "pool_bytes", "pool size");
-    table_note(table, "PostgreSQL is timed from the start of redo to the end of its closing "
-                      "checkpoint, and Tidepool as a whole process. Their pages were compared.");
     const char *script = scenario_as_script(&scenario);
     race_recovery(&(struct race){.name = format_text("same log of %s", verb_of(&scenario)),
                                  .names_pools = true,

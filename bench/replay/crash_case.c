@@ -113,14 +113,16 @@ struct pg_cluster *make_crash_case(const struct crash_recipe *recipe, const char
     return cluster;
 }
 
-double recover_with_postgres(struct pg_cluster *cluster)
+double recover_with_postgres(struct pg_cluster *cluster, bool syncs)
 {
     /* Filling a new segment with zeros is no part of replay. */
     pg_set(cluster, "wal_init_zero=off");
+    pg_set(cluster, "fsync=%s", syncs ? "on" : "off");
     pg_start(cluster);
     pg_stop(cluster);
-    double seconds = pg_log_time(cluster, "ready to accept") - pg_log_time(cluster, "redo starts");
-    if (isnan(seconds))
+    if (isnan(pg_log_time(cluster, "redo starts")))
         die("PostgreSQL %s found nothing to recover", cluster->postgres->version);
-    return seconds * 1000;
+    /* It syncs all that the crash left before redo starts, and replay does that too. */
+    const char *first_words = syncs ? "database system was interrupted" : "redo starts";
+    return (pg_log_time(cluster, "ready to accept") - pg_log_time(cluster, first_words)) * 1000;
 }

@@ -23,7 +23,7 @@ struct crash_recipe {
 struct pg_cluster *make_crash_case(const struct crash_recipe *recipe, const char *dir);
 
 /* Lets PostgreSQL recover a crashed cluster, and stops it again. Returns the milliseconds from the
- * start of redo to the end of the checkpoint that follows. */
-double recover_with_postgres(struct pg_cluster *cluster);
+ * start of redo, or of the sync that comes before it, to the end of the checkpoint that follows. */
+double recover_with_postgres(struct pg_cluster *cluster, bool syncs);
 
 #endif

@@ -54,9 +54,9 @@ static void time_postgres(const struct contest *contest, const struct postgres *
     struct pg_cluster *copy = pg_copy(contest->crashed, dir);
     copy->postgres = peer;
     pg_set(copy, "shared_buffers=%" PRIu64 "kB", contest->pool_bytes / KIB);
-    pg_set(copy, "fsync=%s", pool_settings.no_sync ? "off" : "on");
     settle_copy(dir);
-    add_sample(contest->race->times, contest, peer->label, recover_with_postgres(copy));
+    add_sample(contest->race->times, contest, peer->label,
+               recover_with_postgres(copy, !pool_settings.no_sync));
 }
 
 /* ---- Our side ---- */
@@ -186,6 +186,11 @@ void race_recovery(const struct race *race)
     words_add_all(&settings, recipe.settings);
     recipe.settings = settings.items;
 
+    table_note(
+        race->times,
+        "PostgreSQL is timed from %s to the end of its closing checkpoint, and Tidepool as a whole "
+        "process. Each replay's pages are compared with those of PostgreSQL 18's recovery.",
+        pool_settings.no_sync ? "the start of redo" : "its sync of the crashed files");
     struct contest contest = {race, race->name, 0,
                               make_crash_case(&recipe, scratch_file("crashed"))};
     for (size_t size = 0; size < race->pool_sizes.count; size++) {

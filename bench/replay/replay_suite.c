@@ -91,11 +91,7 @@ static struct race plan_races(void)
         .times = bench_table("ms", "Recovery from a crash, at scale %s", format_count(scale)),
         .keep_dir = keep_dir,
     };
-    table_note(race.times,
-               "PostgreSQL is timed from the start of redo to the end of its closing "
-               "checkpoint, and Tidepool as a whole process, on all cores unless it says.");
-    table_note(race.times,
-               "Each replay's pages are compared with those of PostgreSQL 18's recovery.");
+    table_note(race.times, "Tidepool uses all cores unless it says.");
     const struct postgres *peer = bench_first_peer(PG_FORMAT_MAJOR);
     for (size_t i = 0; peer && i < thread_counts.count; i++) {
         if (thread_counts.items[i] != usable_cores())

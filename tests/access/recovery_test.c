@@ -112,7 +112,7 @@ static void compare_recoveries(const struct crash *crash, tide_lsn end_lsn)
     EXPECT_OK(tide_replay(theirs->dir, &options, &report));
     EXPECT_EQUAL(report->end.end_lsn, end_lsn);
     tide_replay_report_free(report);
-    (void)recover_with_postgres(theirs);
+    (void)recover_with_postgres(theirs, false);
     const char *difference = compare_clusters(theirs->dir, options.output, SAME_BYTES).difference;
     if (difference)
         FAIL("up to " TIDE_LSN_FORMAT ": %s", TIDE_LSN_ARGS(end_lsn), difference);

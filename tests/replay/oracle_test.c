@@ -157,14 +157,14 @@ POSTGRES_TEST_ROUNDS(a_crash_replays_to_the_pages_that_postgres_makes, 7)
     };
     struct pg_cluster *crashed = crash(cases[test_round].workload, cases[test_round].recipe);
     struct pg_cluster *recovered = pg_copy(crashed, scratch_file("recovered"));
-    recover_with_postgres(recovered);
+    recover_with_postgres(recovered, false);
     const char *ours = expect_recovery(crashed->dir, recovered->dir, test_round % LENGTH_OF(ways),
                                        cases[test_round].kinds);
 
     /* PostgreSQL can still recover what we leave. */
     struct pg_cluster *again = pg_adopt(crashed->postgres, ours);
     again->settings = crashed->settings;
-    recover_with_postgres(again);
+    recover_with_postgres(again, false);
     expect_same(recovered->dir, ours);
 }
 
