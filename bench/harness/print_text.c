@@ -2,8 +2,42 @@
 #include "bench/harness/results.h"
 
 #include <math.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
-#define LINE_WIDTH 96
+#define LINE_WIDTH 98
+#define INDENT     "  "
+
+/* 0 unless the results go to a terminal. */
+static size_t terminal_width(void)
+{
+    struct winsize terminal;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 ? terminal.ws_col : 0;
+}
+
+static void print_wrapped(const char *indent, const char *text, size_t width)
+{
+    size_t room = width - MIN(width, strlen(indent));
+    while (*text) {
+        size_t length = strlen(text);
+        const char *space = length > room ? memrchr(text, ' ', room) : NULL;
+        length = space ? (size_t)(space - text) : length;
+        printf("%s%.*s\n", indent, (int)length, text);
+        text += length + (space != NULL);
+    }
+}
+
+void print_paragraph(const char *text)
+{
+    size_t width = terminal_width() ?: LINE_WIDTH;
+    print_wrapped(INDENT, text, MIN(width, LINE_WIDTH));
+}
+
+/* One line, except in a terminal that is too narrow for it. */
+static void print_line(const char *text)
+{
+    print_wrapped("", text, terminal_width() ?: SIZE_MAX);
+}
 
 static const char *fact(json_object *group, const char *key)
 {
@@ -13,13 +47,18 @@ static const char *fact(json_object *group, const char *key)
 void print_text_header(json_object *run)
 {
     json_object *machine = json_object_object_get(run, "machine");
-    printf("$ %s\nTidepool %s (%s)", command_line(), tide_version(), tide_isa_name(tide_isa_get()));
+    const char *versions =
+        format_text("Tidepool %s (%s)", tide_version(), tide_isa_name(tide_isa_get()));
     for (size_t i = 0; i < bench.peer_count; i++)
-        printf("; %s is PostgreSQL %s", bench.peers[i]->label, bench.peers[i]->version);
-    printf("\n%s, %s CPUs, %s; %s; transparent huge pages: %s\n", fact(machine, "cpu"),
-           fact(machine, "cpus"),
-           format_size(json_object_get_uint64(json_object_object_get(machine, "memory_bytes"))),
-           fact(machine, "kernel"), fact(machine, "huge_pages"));
+        versions = format_text("%s; %s is PostgreSQL %s", versions, bench.peers[i]->label,
+                               bench.peers[i]->version);
+    uint64_t memory_bytes = json_object_get_uint64(json_object_object_get(machine, "memory_bytes"));
+
+    printf("$ %s\n", command_line());
+    print_line(versions);
+    print_line(format_text("%s, %s CPUs, %s; %s; transparent huge pages: %s", fact(machine, "cpu"),
+                           fact(machine, "cpus"), format_size(memory_bytes),
+                           fact(machine, "kernel"), fact(machine, "huge_pages")));
     printf("File system %s, sync %s, drop divisor %" PRIu64 ", seed %" PRIu64 "\n",
            fact(machine, "file_system"), pool_settings.no_sync ? "off" : "on",
            pool_settings.drop_divisor, bench.seed);
@@ -47,31 +86,48 @@ static const char *padding(const char *text, size_t width)
     return format_text("%*s", (int)(width - width_of(text)), "");
 }
 
-void print_columns(const struct words *columns, size_t count)
+static void print_rows(const struct words *columns, size_t count, const char *gap)
 {
     for (size_t row = 0; row < columns[0].count; row++) {
         const char *name = columns[0].items[row];
-        char *line = format_text("  %s%s", name, padding(name, widest(&columns[0])));
+        char *line = format_text(INDENT "%s%s", name, padding(name, widest(&columns[0])));
         for (size_t i = 1; i < count; i++) {
             const char *text = columns[i].items[row];
-            line = format_text("%s   %s%s", line, padding(text, widest(&columns[i])), text);
+            line = format_text("%s%s%s%s", line, gap, padding(text, widest(&columns[i])), text);
         }
         size_t length = strlen(line);
         while (length && line[length - 1] == ' ')
             length--;
-        printf("%.*s\n", (int)length, line);
+        if (length)
+            printf("%.*s\n", (int)length, line);
     }
 }
 
-void print_paragraph(const char *text)
+/* The same column with its heading on two lines, broken at the first space or slash. */
+static struct words fold_heading(const struct words *column)
 {
-    while (*text) {
-        size_t length = strlen(text);
-        const char *space = length > LINE_WIDTH ? memrchr(text, ' ', LINE_WIDTH) : NULL;
-        length = space ? (size_t)(space - text) : length;
-        printf("  %.*s\n", (int)length, text);
-        text += length + (space != NULL);
+    const char *heading = column->items[0], *cut = strpbrk(heading, " /");
+    struct words folded = {0};
+    words_add(&folded, cut ? format_text("%.*s", (int)(cut - heading), heading) : "");
+    words_add(&folded, cut ? cut + (*cut == ' ') : heading);
+    words_add_all(&folded, column->items + 1);
+    return folded;
+}
+
+void print_columns(const struct words *columns, size_t count)
+{
+    static const char gap[] = "   ", narrow_gap[] = "  ";
+    size_t width = strlen(INDENT) + widest(&columns[0]);
+    for (size_t i = 1; i < count; i++)
+        width += strlen(gap) + widest(&columns[i]);
+    if (width <= (terminal_width() ?: SIZE_MAX)) {
+        print_rows(columns, count, gap);
+        return;
     }
+    struct words *folded = allocate_forever(count * sizeof *folded);
+    for (size_t i = 0; i < count; i++)
+        folded[i] = fold_heading(&columns[i]);
+    print_rows(folded, count, narrow_gap);
 }
 
 const char *format_spread(const struct cell *cell)
@@ -187,7 +243,10 @@ static const char *describe_runs(const struct table *table)
 
 void print_text_table(const struct table *table)
 {
-    printf("\n%s: %s (%s%s)\n\n", table->suite, table->title, table->unit, describe_runs(table));
+    putchar('\n');
+    print_line(format_text("%s: %s (%s%s)", table->suite, table->title, table->unit,
+                           describe_runs(table)));
+    putchar('\n');
 
     struct words *columns = allocate(
         1 + 2 * table->subjects.count + table->changes.count + bench.peer_count, sizeof *columns);

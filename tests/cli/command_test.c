@@ -2,6 +2,7 @@
 #include "tests/cli/invoke.h"
 
 #include <poll.h>
+#include <pty.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -51,6 +52,28 @@ TEST(a_table_says_how_it_was_made)
     EXPECT_WORDS(text, "sync off, drop divisor 32, seed 7");
     EXPECT_WORDS(text, "median of 2");
     EXPECT(!strstr(text, "sequential"));
+}
+
+TEST(a_table_folds_to_fit_a_narrow_terminal)
+{
+    struct winsize size = {.ws_col = 72};
+    int screen;
+    struct program program = {
+        .arguments = WORDS(tidepool_path(), "failover", "vacuum", "--quick", "--no-sync")};
+    EXPECT(openpty(&screen, &program.output, NULL, NULL, &size) == 0);
+    EXPECT_EQUAL(process_wait(process_start(&program)), 0);
+    close(program.output);
+
+    char text[4096] = {0};
+    ssize_t bytes;
+    for (char *end = text; (bytes = read(screen, end, (size_t)(text + sizeof text - 1 - end))) > 0;)
+        end += bytes;
+    close(screen);
+    EXPECT_WORDS(text, " vs scan ");
+    EXPECT_WORDS(text, "vacuum, 1 GB");
+    for (char *rest = text, *line; (line = strsep(&rest, "\r\n"));)
+        if (strlen(line) > size.ws_col)
+            FAIL("this line wraps: %s", line);
 }
 
 TEST(what_cannot_fit_is_marked_as_skipped)

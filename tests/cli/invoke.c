@@ -22,12 +22,16 @@ const char *find_scratch_file(const char *pattern)
     return path;
 }
 
+const char *tidepool_path(void)
+{
+    return format_text("%s/tidepool", getenv("TIDEPOOL_BUILD") ?: ".");
+}
+
 struct invocation start_tidepool(const char *const *arguments)
 {
-    const char *build = getenv("TIDEPOOL_BUILD");
     struct words line = {0};
-    words_add_all(&line, WORDS("env", format_text("TMPDIR=%s", temporary_folder()),
-                               format_text("%s/tidepool", build ? build : ".")));
+    words_add_all(&line,
+                  WORDS("env", format_text("TMPDIR=%s", temporary_folder()), tidepool_path()));
     words_add_all(&line, arguments);
     struct program program = {
         .arguments = line.items, .output = capture_open(), .errors = capture_open()};

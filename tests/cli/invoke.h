@@ -14,6 +14,8 @@ struct invocation {
     const char *output, *errors;
 };
 
+const char *tidepool_path(void);
+
 struct invocation start_tidepool(const char *const *arguments);
 void wait_for_tidepool(struct invocation *invocation);
 
