@@ -114,6 +114,15 @@ int64_t tp_file_load(const tide_io *io, const char *path, void *out, size_t byte
     return result;
 }
 
+int tp_path_exists(const tide_io *io, const char *path)
+{
+    tide_file_info info;
+    int error = io->stat(io->context, path, &info);
+    if (error && error != -ENOENT)
+        return tp_fail_errno(error, "cannot examine %s", path);
+    return !error;
+}
+
 int tp_file_replace(const tide_io *io, const char *path, const void *data, size_t bytes,
                     bool should_sync)
 {

@@ -30,6 +30,9 @@ int tp_file_sync(const tide_io *io, int file, const char *path);
 /* Reads the start of a small file. Returns the bytes read, or a negative errno. */
 int64_t tp_file_load(const tide_io *io, const char *path, void *out, size_t bytes);
 
+/* Gives 1 or 0, or the error that left it unknown. */
+int tp_path_exists(const tide_io *io, const char *path);
+
 /* Replaces a small file, so that a crash leaves either the old one or the new one. */
 int tp_file_replace(const tide_io *io, const char *path, const void *data, size_t bytes,
                     bool should_sync);

@@ -85,11 +85,11 @@ struct folder_copy {
 
 static int copy_folder(const struct copy *copy, const char *from, const char *to);
 
-static bool has_log(const tide_io *io, const char *dir)
+/* Gives 1 or 0, or an error. */
+static int has_log(const tide_io *io, const char *dir)
 {
     char path[PATH_MAX];
-    tide_file_info info;
-    return !tp_path(path, "%s/" STORE_WAL_FOLDER, dir) && !io->stat(io->context, path, &info);
+    return tp_path(path, "%s/" STORE_WAL_FOLDER, dir) ?: tp_path_exists(io, path);
 }
 
 static int copy_path(const struct copy *copy, const char *from, const char *to)
@@ -101,8 +101,9 @@ static int copy_path(const struct copy *copy, const char *from, const char *to)
         return tp_fail_errno(error, "cannot examine %s", from);
     if (!info.is_directory)
         return copy_file(copy, from, to, 0);
-    if (has_log(io, from)) /* Another store, perhaps this very copy. */
-        return 0;
+    int is_store = has_log(io, from); /* Another, or perhaps this very copy. */
+    if (is_store)
+        return MIN(is_store, 0);
     error = tp_directory_make(io, to, false);
     return error ? error : copy_folder(copy, from, to);
 }

@@ -34,10 +34,9 @@ static int hold_path(char out[PATH_MAX], const struct wal_folder *folder, const 
 int tp_hold_refuse_existing(const struct wal_folder *folder, const char *name)
 {
     char path[PATH_MAX];
-    tide_file_info info;
-    int error = hold_path(path, folder, name);
-    if (error || folder->io->stat(folder->io->context, path, &info))
-        return error;
+    int exists = hold_path(path, folder, name) ?: tp_path_exists(folder->io, path);
+    if (exists <= 0)
+        return exists;
     return tide_fail(-EEXIST, "there is already a standby named %s; if it is gone, remove %s", name,
                      path);
 }

@@ -231,7 +231,10 @@ static int find_source(struct receiver *receiver, const char *wal_dir)
         return tp_fail_errno(error ?: -ENOTDIR, "cannot follow the log in %s", given);
 
     struct store_control control;
-    bool is_store = tp_store_control_read(&store->io, given, &control) == 0;
+    /* A store's directory has no segments, so taken for a folder of them it would look idle. */
+    if ((error = tp_store_control_read(&store->io, given, &control)) && error != -ENOENT)
+        return error;
+    bool is_store = !error;
     receiver->is_original = is_store || (strcmp(strrchr(given, '/') + 1, STORE_WAL_FOLDER) == 0 &&
                                          tp_store_control_read(&store->io, parent, &control) == 0);
     if ((error = tp_path(source->path, "%s%s", given, is_store ? "/" STORE_WAL_FOLDER : "")) ||

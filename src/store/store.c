@@ -66,11 +66,10 @@ static int stop_at_first(void *argument, tide_relid id)
 static int create_control(tide_store *store)
 {
     char path[PATH_MAX];
-    tide_file_info info;
-    int result = tp_path(path, "%s/" STORE_WAL_FOLDER, store->dir);
-    if (result || (result = tide_pool_list_relations(store->pool, stop_at_first, NULL)) < 0)
+    int result = tp_path(path, "%s/" STORE_WAL_FOLDER, store->dir) ?: tp_path_exists(&store->io, path) ?: tide_pool_list_relations(store->pool, stop_at_first, NULL);
+    if (result < 0)
         return result;
-    if (result || store->io.stat(store->io.context, path, &info) == 0)
+    if (result)
         return tide_fail(-EBADMSG,
                          "%s has data but no " STORE_CONTROL_FILE
                          ": it is a damaged store, or an unfinished copy of one",

@@ -352,6 +352,8 @@ TEST(mistaken_directories_and_names_are_refused)
     EXPECT_ERROR(tide_standby_open("/standby", "/absent", options, &standby), -ENOENT, "/absent");
     EXPECT_ERROR(tide_standby_open("/standby", "/standby/pg_wal/", options, &standby), -EINVAL,
                  "own log");
+    SIM_RULE(fixture.disk, .path = "/db/store_control", .error = -EIO);
+    EXPECT_ERROR(tide_standby_open("/standby", "/db", options, &standby), -EIO, "store_control");
     EXPECT_ERROR(tide_standby_open("/db", INBOX, options, &standby), -EBUSY, "/db");
 
     options->name = "../east";
@@ -361,6 +363,8 @@ TEST(mistaken_directories_and_names_are_refused)
     EXPECT_ERROR(tide_standby_create("/db", "/east", options), -ENOSPC, "/east/pg_wal");
     EXPECT_OK(tide_standby_create("/db", "/east", options));
     EXPECT_ERROR(tide_standby_create("/db", "/west", options), -EEXIST, "named east");
+    SIM_RULE(fixture.disk, .calls = SIM_STAT, .path = "*/standbys/east", .error = -EIO);
+    EXPECT_ERROR(tide_standby_create("/db", "/west", options), -EIO, "standbys/east");
     EXPECT_ERROR(tide_standby_open("/standby", WAL_DIR, options, &standby), -EINVAL, "not east");
     options->name = NULL;
     EXPECT_OK(tide_standby_create("/db", "/db/inside", options));
