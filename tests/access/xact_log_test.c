@@ -80,7 +80,7 @@ TEST(a_failed_write_is_tried_again_and_a_failed_sync_never)
     EXPECT_EQUAL(tp_xact_log_get(xacts, 5), XACT_COMMITTED);
 
     EXPECT_OK(tp_xact_log_set(xacts, 6, XACT_COMMITTED));
-    SIM_RULE(disk, .calls = SIM_SYNC, .error = -EIO);
+    SIM_RULE(disk, .calls = SIM_SYNC, .path = "*/0000", .error = -EIO);
     EXPECT_ERROR(flush(), -EIO, "pg_xact/0000");
     EXPECT_ERROR(flush(), -EIO, "pg_xact/0000");
     finish();

@@ -195,11 +195,14 @@ TEST(flushes_and_checkpoints_go_by_time_but_not_while_idle)
 #define RACERS 3
 
 static _Atomic bool is_race_over;
+static _Atomic uint32_t racers_started;
 
 static void *race(void *argument)
 {
+    (void)argument;
+    uint32_t racer = racers_started++;
     for (uint32_t i = 0; !is_race_over; i++) {
-        uint32_t block = (uint32_t)(uintptr_t)argument + RACERS * (i % 2);
+        uint32_t block = racer + RACERS * (i % 2);
         int error = add_to_counter(fixture.store, rel, block, 1, TIDE_COMMIT_NO_WAIT);
         EXPECT(!error || error == -ESTALE || error == -ERANGE);
     }
@@ -243,7 +246,7 @@ TEST(images_and_truncates_keep_their_order_under_a_race)
     rel = make_counters(fixture.store, 1, 2 * RACERS);
     pthread_t threads[RACERS];
     for (uintptr_t i = 0; i < RACERS; i++)
-        EXPECT_OK(pthread_create(&threads[i], NULL, race, (void *)i));
+        EXPECT_OK(pthread_create(&threads[i], NULL, race, NULL));
     for (int i = 0; i < 1000 && stats_of(fixture.store).end_lsn < 100 * SEGMENT_BYTES; i++) {
         checkpoint(fixture.store);
         EXPECT_OK(tide_rel_truncate(&(tide_tail){rel, TIDE_FORK_MAIN, RACERS}, 1));

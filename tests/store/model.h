@@ -11,7 +11,7 @@
 
 struct model_state {
     struct model_relation {
-        bool exists;
+        uint32_t exists; /* Not a bool, which would leave padding. */
         uint32_t nblocks;
         uint64_t digests[MODEL_BLOCKS]; /* 0 for a new page, and past the end. */
     } relations[MODEL_RELATIONS];
