@@ -60,7 +60,7 @@ TEST(tails_are_reported_alone_and_beside_each_storm)
 {
     json_object *run = expect_json(WORDS("bench", "tails", "--quick", "--no-sync", "--pool=4MB"));
     for (const char *const *name = WORDS("hits, beside small drops", "misses, beside large drops",
-                                         "hits, beside checkpoints");
+                                         "hits, beside checkpoints", "fetches, beside vacuums");
          *name; name++) {
         for (const char *const *subject = WORDS("alone", "tidepool"); *subject; subject++) {
             double median =
