@@ -4,6 +4,15 @@
 
 #include <db.h>
 
+#ifdef __SANITIZE_THREAD__
+/* The library's own locking is not ours to check. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "deadlock:libdb-\nrace:libdb-\n";
+}
+#endif
+
 struct berkeley_side {
     struct side side;
     const char *path;

@@ -68,7 +68,7 @@ static void insert_many(void *context, uint64_t first, struct row_place *places,
     struct worker *worker = context;
     for (uint32 i = 0; i < count; i++)
         *number_in(((HeapTupleTableSlot *)worker->slots[i])->tuple) = first + i;
-    heap_multi_insert(worker->relation, worker->slots, count, worker->command, 0, NULL);
+    heap_multi_insert(worker->relation, worker->slots, (int)count, worker->command, 0, NULL);
     for (uint32 i = 0; i < count; i++)
         places[i] = place_of(&worker->slots[i]->tts_tid);
 }

@@ -36,6 +36,9 @@ const char *tide_last_error(void);
 /* Sets that sentence and returns `code`. Callbacks use it to say why they failed.
  * tide_last_error() may be among the arguments. */
 int tide_fail(int code, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));
+#ifdef __clang_analyzer__ /* It cannot see what a variadic function returns. */
+#define tide_fail(code, ...) (tide_fail(code, __VA_ARGS__), (code))
+#endif
 
 /* Bytes that this process can still use without swapping, within its cgroup's limit. */
 uint64_t tide_memory_available(void);

@@ -15,7 +15,7 @@
 #else
 
 /* A place where another thread's step matters. Tests delay or stop threads there. */
-#define RACE_POINT(name) (tp_race_hook ? tp_race_hook(name) : (void)0)
+#define RACE_POINT(name)    (tp_race_hook ? tp_race_hook(name) : (void)0)
 
 /* Set before any thread starts. */
 extern void (*tp_race_hook)(const char *name);

@@ -28,8 +28,7 @@ int tp_failure_keep(struct failure *failure, int code);
 int tp_failure_raise(const struct failure *failure);
 
 #ifdef __clang_analyzer__
-/* The analyzer cannot see into variadic functions, so tell it what they return. */
-#define tide_fail(code, ...)      (tide_fail(code, __VA_ARGS__), (code))
+/* As for tide_fail(). */
 #define tp_fail_errno(code, ...)  (tp_fail_errno(code, __VA_ARGS__), (code))
 #define tp_fail_within(code, ...) (tp_fail_within(code, __VA_ARGS__), (code))
 #endif

@@ -85,10 +85,20 @@ static void open_standby(const char *dir)
 
 /* ---- Orders ---- */
 
+/* As must(), but a standby that has failed is closed first. */
+static void must_or_close(int error)
+{
+    if (!error)
+        return;
+    const char *message = format_text("%s", tide_last_error());
+    (void)tide_standby_close(standby);
+    die("%s", message);
+}
+
 static tide_standby_status get_status(void)
 {
     tide_standby_status status;
-    must(tide_standby_get_status(standby, &status));
+    must_or_close(tide_standby_get_status(standby, &status));
     return status;
 }
 
@@ -118,9 +128,9 @@ static enum ending obey(const char *order)
     } else if (strcmp(order, "resume") == 0) {
         tide_standby_resume(standby);
     } else if (strcmp(order, "wait") == 0 && !get_status().is_paused) {
-        must(tide_standby_wait(standby, TIDE_LSN_ALL, TIDE_WAIT_FOREVER));
+        must_or_close(tide_standby_wait(standby, TIDE_LSN_ALL, TIDE_WAIT_FOREVER));
     } else if (strcmp(order, "wait") == 0 || strcmp(order, "status") == 0) {
-        must(tide_standby_receive(standby));
+        must_or_close(tide_standby_receive(standby));
     } else {
         fprintf(stderr, "tidepool: \"%s\" is not status, wait, pause, resume, promote or stop\n",
                 order);
@@ -188,7 +198,7 @@ static void promote(void)
     tide_store *store;
     tide_store_stats stats;
     uint64_t start_ns = now_ns();
-    must(tide_standby_promote(standby, &store));
+    must_or_close(tide_standby_promote(standby, &store));
     uint64_t spent_ns = now_ns() - start_ns;
     tide_store_get_stats(store, &stats);
     must(tide_store_close(store));

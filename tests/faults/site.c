@@ -46,6 +46,7 @@ static bool mount_at(const char *path)
 
 const char *site_cannot_mount(void)
 {
+    fflush(stdout); /* Under ThreadSanitizer, even _exit() would print it again. */
     pid_t child = fork();
     if (child == 0)
         _exit(!(make_mounts_private() && mount_at(P_tmpdir)));

@@ -443,7 +443,8 @@ TEST_ROUNDS(an_embedders_records_are_applied_once_and_in_order, 2)
     fake->options.threads = 2;
     fake_put_page(fake, PAGE(7, 0), marked_page(9));
 
-    static uint8_t huge[3 << 20] = {[sizeof huge - 1] = 2};
+    static uint8_t huge[3 << 20];
+    huge[sizeof huge - 1] = 2; /* An initializer this long takes clang-tidy many minutes. */
     uint8_t digit = 1;
     APPEND(
         fake, 200, 0, DATA(digit),

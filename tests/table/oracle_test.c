@@ -105,7 +105,7 @@ static void vacuum_tables(const char *dir, char *lines, tide_vacuum_options opti
     for (char *line; (line = strsep(&lines, "\n"));) {
         uint32_t frozen_xid = (uint32_t)strtoul(line, &line, 10);
         tide_rel *heap = open_next(oracle_pool(oracle), &line);
-        tide_pg_btree btrees[3];
+        tide_pg_btree btrees[3] = {0};
         tide_index indexes[3];
         options.indexes = indexes;
         for (options.index_count = 0; *line; options.index_count++) {
