@@ -1,7 +1,9 @@
 /* Each tuple is judged once, against one horizon, as the pass over the slots meets it. Most stand
  * alone, and are settled there and then. The rest form HOT chains, which are followed afterwards:
  * a chain's first slot, its root, is what indexes point at, so it can be redirected or marked dead,
- * but only vacuum may free it. */
+ * but only vacuum may free it.
+ *
+ * Neighbours mostly come from one transaction, so the pass takes a run of like tuples at a time. */
 #include "table/prune.h"
 
 #include "access/maps.h"
@@ -13,7 +15,6 @@
 #define MAX_SLOTS TIDE_HEAP_MAX_SLOTS
 
 enum verdict {
-    NOT_CHAINED, /* In `verdicts`: not a heap-only tuple, or one that has been dealt with. */
     SEEN_BY_ALL,
     SEEN_BY_SOME, /* Its insert has committed, but recently. */
     INSERTING,
@@ -22,12 +23,22 @@ enum verdict {
     LINGERING, /* Its delete has committed, but recently. */
     DEAD,
     ABORTED,
+
+    /* In `links`, beside a verdict: */
+    VERDICT_BITS = 0x0f,
+    UNCLAIMED = 0x10, /* It is heap-only, and no chain has come to it yet. */
+    LEADS_ON = 0x20,  /* A HOT update of it has committed. */
+};
+
+/* Neighbouring slots whose tuples have the same ids and flags. */
+struct run {
+    uint16_t first, count;
 };
 
 /* What is known of the tuples that stay. An age is how far an id lies behind the horizon. */
 struct tally {
     unsigned live, lingering;
-    unsigned freezable_count;
+    unsigned freezable_count, freezable_runs;
     int32_t freezable_age;
     int32_t stuck_age; /* Of ids that may not be frozen. */
     uint32_t prune_xid;
@@ -49,12 +60,13 @@ struct pruner {
     int cached_status;
     struct prune_result *result;
 
-    uint8_t verdicts[MAX_SLOTS + 1];
-    struct slots roots, members; /* Of chains. */
+    unsigned unclaimed_count;
+    uint8_t links[MAX_SLOTS + 1]; /* 0 for a slot that is in no chain. */
+    struct slots roots;           /* Of chains. */
     struct slots dead, unused;
     unsigned redirect_count;
     uint16_t redirects[MAX_SLOTS][2];
-    uint16_t freezable[MAX_SLOTS];
+    struct run freezable[MAX_SLOTS];
 };
 
 static inline void add_slot(struct slots *slots, unsigned slot)
@@ -120,13 +132,13 @@ static ALWAYS_INLINE enum verdict judge(struct pruner *pruner, const struct tupl
 
 /* ---- What becomes of a tuple ---- */
 
-static ALWAYS_INLINE void keep(struct pruner *pruner, struct tally *tally, unsigned slot,
+static ALWAYS_INLINE void keep(struct pruner *pruner, struct tally *tally, struct run run,
                                const struct tuple *tuple, enum verdict verdict, bool may_freeze)
 {
-    tally->live += verdict <= UNKNOWN && verdict != INSERTING;
+    tally->live += verdict <= UNKNOWN && verdict != INSERTING ? run.count : 0;
     if (verdict != SEEN_BY_ALL) {
         tally->is_hidden_from_some = true;
-        tally->lingering += verdict == LINGERING;
+        tally->lingering += verdict == LINGERING ? run.count : 0;
         if (verdict == DELETING || verdict == LINGERING)
             tally->prune_xid = xid_older(tally->prune_xid, tuple->xmax);
     }
@@ -140,8 +152,9 @@ static ALWAYS_INLINE void keep(struct pruner *pruner, struct tally *tally, unsig
         age = MAX(age, age_of(pruner, tuple->xmax));
     }
     if (may_freeze) {
-        pruner->freezable[tally->freezable_count] = (uint16_t)slot;
-        tally->freezable_count += age > 0;
+        pruner->freezable[tally->freezable_runs] = run;
+        tally->freezable_runs += age > 0;
+        tally->freezable_count += age > 0 ? run.count : 0;
         tally->freezable_age = MAX(tally->freezable_age, age);
     } else {
         tally->stuck_age = MAX(tally->stuck_age, age);
@@ -158,6 +171,38 @@ static ALWAYS_INLINE void retire_root(struct pruner *pruner, unsigned slot, bool
     if (!is_already_dead)
         add_slot(&pruner->dead, slot);
     pruner->result->dead_slots[pruner->result->dead_count++] = (uint16_t)slot;
+}
+
+static ALWAYS_INLINE bool is_alike(const struct tuple *tuple, const struct tuple *other)
+{
+    return memcmp(tuple, other, offsetof(struct tuple, command)) == 0 &&
+           memcmp(&tuple->shape, &other->shape, offsetof(struct tuple_shape, data_offset)) == 0;
+}
+
+static ALWAYS_INLINE struct run run_from(const void *page, unsigned first, unsigned slot_count,
+                                         struct tuple model)
+{
+    const tide_lp *lp = tide_page_lp(page, first + 1), *end = tide_page_lp(page, slot_count + 1);
+    for (; lp < end; lp++) {
+        const struct tuple *tuple = heap_lp_tuple(page, *lp);
+        if (!tuple || !is_alike(tuple, &model))
+            break;
+    }
+    return (struct run){(uint16_t)first, (uint16_t)(lp - tide_page_lp(page, first))};
+}
+
+static ALWAYS_INLINE void note_chained(struct pruner *pruner, struct run run, unsigned flags2,
+                                       enum verdict verdict)
+{
+    bool leads_on = (flags2 & TUPLE2_HOT_UPDATED) && (verdict == DEAD || verdict == LINGERING);
+    bool is_member = flags2 & TUPLE2_HEAP_ONLY;
+    unsigned link = verdict | (leads_on ? LEADS_ON : 0) | (is_member ? UNCLAIMED : 0);
+    pruner->links[run.first] = (uint8_t)link;
+    if (run.count > 1)
+        memset(&pruner->links[run.first], (int)link, run.count);
+    pruner->unclaimed_count += is_member ? run.count : 0;
+    for (unsigned i = 0; !is_member && i < run.count; i++)
+        add_slot(&pruner->roots, run.first + i);
 }
 
 /* Returns the first slot with an unsound tuple, or 0. */
@@ -178,96 +223,113 @@ static ALWAYS_INLINE unsigned judge_slots(struct pruner *pruner, struct tally *t
         if (UNLIKELY(!tuple))
             return slot;
         enum verdict verdict = judge(pruner, tuple);
-        if (tuple->shape.flags2 & (TUPLE2_HEAP_ONLY | TUPLE2_HOT_UPDATED)) {
-            pruner->verdicts[slot] = (uint8_t)verdict;
-            add_slot(tuple->shape.flags2 & TUPLE2_HEAP_ONLY ? &pruner->members : &pruner->roots,
-                     slot);
-        } else if (verdict >= DEAD) {
+        bool is_chained = tuple->shape.flags2 & (TUPLE2_HEAP_ONLY | TUPLE2_HOT_UPDATED);
+        if (!is_chained && verdict >= DEAD) {
             pruner->result->removed++;
             retire_root(pruner, slot, false);
-        } else {
-            keep(pruner, tally, slot, tuple, verdict, true);
+            continue;
         }
+        struct run run = run_from(page, slot, slot_count, *tuple);
+        if (is_chained)
+            note_chained(pruner, run, tuple->shape.flags2, verdict);
+        else
+            keep(pruner, tally, run, tuple, verdict, true);
+        slot += run.count - 1U;
     }
     return 0;
 }
 
 /* ---- Chains ---- */
 
-static inline const struct tuple *judged_tuple(const struct pruner *pruner, unsigned slot)
+static inline const struct tuple *judged_tuple(const void *page, unsigned slot)
 {
-    return (const void *)((const char *)pruner->page +
-                          tide_lp_position(*tide_page_lp(pruner->page, slot)));
+    return (const void *)((const char *)page + tide_lp_position(*tide_page_lp(page, slot)));
 }
 
 /* A link may be stale: its slot may have been trimmed away, freed, or given to another row. */
-static inline bool is_unclaimed_member(const struct pruner *pruner, unsigned slot)
+static inline bool is_unclaimed(const struct pruner *pruner, unsigned slot)
 {
-    return slot <= MAX_SLOTS && pruner->verdicts[slot] != NOT_CHAINED &&
-           (judged_tuple(pruner, slot)->shape.flags2 & TUPLE2_HEAP_ONLY);
+    return slot <= MAX_SLOTS && (pruner->links[slot] & UNCLAIMED);
 }
 
-/* The slot of the next version, or 0. Only a committed update leads anywhere. */
-static inline unsigned successor(const struct pruner *pruner, unsigned slot, enum verdict verdict)
+static ALWAYS_INLINE void keep_chained(struct pruner *pruner, struct tally *tally, unsigned slot,
+                                       bool may_freeze)
 {
-    const struct tuple *tuple = judged_tuple(pruner, slot);
-    unsigned next = tuple->next.slot;
-    bool is_linked =
-        (verdict == DEAD || verdict == LINGERING) && (tuple->shape.flags2 & TUPLE2_HOT_UPDATED) &&
-        is_unclaimed_member(pruner, next) && judged_tuple(pruner, next)->xmin == tuple->xmax;
-    return is_linked ? next : 0;
+    keep(pruner, tally, (struct run){(uint16_t)slot, 1}, judged_tuple(pruner->page, slot),
+         pruner->links[slot] & VERDICT_BITS, may_freeze);
 }
 
+/* A chain's heap-only members. */
+struct chain {
+    uint16_t *slots;
+    unsigned length;
+    unsigned dead_length; /* A version before a dead one is dead too, whatever its ids say. */
+};
+
+static ALWAYS_INLINE void claim(struct pruner *pruner, struct chain *chain, unsigned slot)
+{
+    unsigned link = pruner->links[slot];
+    pruner->links[slot] = (uint8_t)(link - UNCLAIMED);
+    chain->slots[chain->length++] = (uint16_t)slot;
+    chain->dead_length = (link & VERDICT_BITS) >= DEAD ? chain->length : chain->dead_length;
+}
+
+/* Claims the versions that follow the one in `slot`. */
+static ALWAYS_INLINE void follow(struct pruner *pruner, struct chain *chain, unsigned slot)
+{
+    const void *page = pruner->page;
+    for (const struct tuple *tuple = judged_tuple(page, slot); pruner->links[slot] & LEADS_ON;) {
+        uint32_t updater = tuple->xmax;
+        slot = tuple->next.slot;
+        if (!is_unclaimed(pruner, slot) || (tuple = judged_tuple(page, slot))->xmin != updater)
+            break;
+        claim(pruner, chain, slot);
+    }
+}
+
+/* The members are listed where the dead among them belong: at the end of the unused slots. */
 static ALWAYS_INLINE void prune_chain(struct pruner *pruner, struct tally *tally, unsigned root)
 {
-    struct {
-        uint16_t slot;
-        uint8_t verdict;
-    } chain[MAX_SLOTS];
-    unsigned length = 0;
-    unsigned dead_length = 0; /* A version before a dead one is dead too, whatever its ids say. */
-    unsigned slot = root;
+    struct chain chain = {.slots = &pruner->unused.at[pruner->unused.count]};
     tide_lp lp = *tide_page_lp(pruner->page, root);
-    if (tide_lp_get_state(lp) == TIDE_LP_REDIRECT)
-        slot = is_unclaimed_member(pruner, tide_lp_position(lp)) ? tide_lp_position(lp) : 0;
-    while (slot != 0) {
-        enum verdict verdict = pruner->verdicts[slot];
-        pruner->verdicts[slot] = NOT_CHAINED;
-        chain[length].slot = (uint16_t)slot;
-        chain[length++].verdict = (uint8_t)verdict;
-        dead_length = verdict >= DEAD ? length : dead_length;
-        slot = successor(pruner, slot, verdict);
+    bool is_redirect = tide_lp_get_state(lp) == TIDE_LP_REDIRECT;
+    if (!is_redirect) {
+        follow(pruner, &chain, root);
+    } else if (is_unclaimed(pruner, tide_lp_position(lp))) {
+        claim(pruner, &chain, tide_lp_position(lp));
+        follow(pruner, &chain, tide_lp_position(lp));
     }
+    pruner->unclaimed_count -= chain.length;
+    pruner->unused.count += chain.dead_length;
 
-    for (unsigned i = 0; i < dead_length; i++) {
-        if (chain[i].slot != root)
-            add_slot(&pruner->unused, chain[i].slot);
-    }
-    pruner->result->removed += dead_length;
-    if (dead_length == length) {
+    bool loses_start = chain.dead_length > 0 || (pruner->links[root] & VERDICT_BITS) >= DEAD;
+    pruner->result->removed += chain.dead_length + (loses_start && !is_redirect);
+    if (!loses_start && !is_redirect) {
+        keep_chained(pruner, tally, root, true);
+    } else if (chain.dead_length == chain.length) {
         retire_root(pruner, root, false);
-    } else if (dead_length > 0) {
+    } else if (loses_start) {
         pruner->redirects[pruner->redirect_count][0] = (uint16_t)root;
-        pruner->redirects[pruner->redirect_count++][1] = chain[dead_length].slot;
+        pruner->redirects[pruner->redirect_count++][1] = chain.slots[chain.dead_length];
     }
-    for (unsigned i = dead_length; i < length; i++)
-        keep(pruner, tally, chain[i].slot, judged_tuple(pruner, chain[i].slot), chain[i].verdict,
-             true);
+    for (unsigned i = chain.dead_length; i < chain.length; i++)
+        keep_chained(pruner, tally, chain.slots[i], true);
 }
 
 /* Members that no chain claimed follow an update that aborted, is still open, or hides in a
  * multixact. In the last case a frozen xmin would break the link to them. */
 static ALWAYS_INLINE void prune_strays(struct pruner *pruner, struct tally *tally)
 {
-    for (unsigned i = 0; i < pruner->members.count; i++) {
-        unsigned slot = pruner->members.at[i];
-        enum verdict verdict = pruner->verdicts[slot];
-        if (verdict == ABORTED) {
+    for (unsigned slot = MAX_SLOTS; pruner->unclaimed_count > 0; slot--) {
+        if (!is_unclaimed(pruner, slot))
+            continue;
+        pruner->unclaimed_count--;
+        if ((pruner->links[slot] & VERDICT_BITS) == ABORTED) {
             add_slot(&pruner->unused, slot);
             pruner->result->removed++;
-        } else if (verdict != NOT_CHAINED) {
+        } else {
             tally->is_hidden_from_some = true;
-            keep(pruner, tally, slot, judged_tuple(pruner, slot), verdict, false);
+            keep_chained(pruner, tally, slot, false);
         }
     }
 }
@@ -289,28 +351,39 @@ static struct freeze_plan plan_for(const struct pruner *pruner, const struct tup
     return plan;
 }
 
-/* Writes each distinct plan once, and sorts the slots by plan. Returns the number of plans. */
-static unsigned share_plans(const struct pruner *pruner, unsigned count, struct freeze_plan *plans,
-                            uint16_t *sorted_slots)
+static unsigned find_plan(struct freeze_plan *plans, unsigned *plan_count, struct freeze_plan plan)
 {
+    unsigned index = 0;
+    while (index < *plan_count &&
+           (plans[index].xmax != plan.xmax || plans[index].flags2 != plan.flags2 ||
+            plans[index].flags != plan.flags))
+        index++;
+    if (index == *plan_count)
+        plans[(*plan_count)++] = plan;
+    return index;
+}
+
+/* Writes each distinct plan once, and sorts the slots by plan. Returns the number of plans. */
+static unsigned share_plans(const struct pruner *pruner, unsigned run_count,
+                            struct freeze_plan *plans, uint16_t *sorted_slots)
+{
+    const struct run *runs = pruner->freezable;
     uint16_t plan_of[MAX_SLOTS];
     unsigned plan_count = 0;
-    for (unsigned i = 0; i < count; i++) {
-        struct freeze_plan plan = plan_for(pruner, judged_tuple(pruner, pruner->freezable[i]));
-        unsigned index = 0;
-        while (index < plan_count &&
-               memcmp(&plans[index], &plan, offsetof(struct freeze_plan, mover)) != 0)
-            index++;
-        if (index == plan_count)
-            plans[plan_count++] = plan;
-        plans[index].count++;
-        plan_of[i] = (uint16_t)index;
+    for (unsigned i = 0; i < run_count; i++) {
+        const struct tuple *tuple = judged_tuple(pruner->page, runs[i].first);
+        plan_of[i] = (uint16_t)find_plan(plans, &plan_count, plan_for(pruner, tuple));
+        plans[plan_of[i]].count += runs[i].count;
     }
-    uint16_t next_place[MAX_SLOTS];
-    for (unsigned index = 0, place = 0; index < plan_count; place += plans[index++].count)
-        next_place[index] = (uint16_t)place;
-    for (unsigned i = 0; i < count; i++)
-        sorted_slots[next_place[plan_of[i]]++] = pruner->freezable[i];
+    uint16_t *ends[MAX_SLOTS];
+    for (unsigned index = 0; index < plan_count; sorted_slots += plans[index++].count)
+        ends[index] = sorted_slots;
+    for (unsigned i = 0; i < run_count; i++) {
+        uint16_t *slots = ends[plan_of[i]];
+        for (unsigned step = 0; step < runs[i].count; step++)
+            slots[step] = (uint16_t)(runs[i].first + step);
+        ends[plan_of[i]] += runs[i].count;
+    }
     return plan_count;
 }
 
@@ -323,15 +396,16 @@ static uint16_t *append_list(uint16_t *end, const void *items, unsigned count, s
 }
 
 static int make_changes(const struct relation *relation, tide_buf *buf, const struct pruner *pruner,
-                        unsigned kind, unsigned frozen_count)
+                        unsigned kind, unsigned frozen_runs)
 {
+    unsigned frozen_count = pruner->result->frozen;
     /* Enough for counts, and for each slot a plan of its own and two mentions. */
     uint16_t data[5 + MAX_SLOTS * (sizeof(struct freeze_plan) / sizeof(uint16_t) + 2)];
     uint16_t frozen_slots[MAX_SLOTS];
     uint16_t *end = data;
     if (frozen_count > 0) {
         struct freeze_plan *plans = (struct freeze_plan *)&data[2];
-        data[0] = (uint16_t)share_plans(pruner, frozen_count, plans, frozen_slots);
+        data[0] = (uint16_t)share_plans(pruner, frozen_runs, plans, frozen_slots);
         data[1] = 0;
         end = &data[2 + data[0] * sizeof *plans / sizeof *data];
     }
@@ -386,7 +460,7 @@ int tp_prune(const struct relation *relation, tide_buf *buf, const struct prune_
     pruner.has_no_index = rules->has_no_index;
     pruner.cached_status = XACT_ABORTED;
     pruner.result = result;
-    pruner.roots.count = pruner.members.count = pruner.dead.count = pruner.unused.count = 0;
+    pruner.roots.count = pruner.dead.count = pruner.unused.count = 0;
     pruner.redirect_count = result->removed = result->dead_count = 0;
 
     struct tally tally = {0};
@@ -406,5 +480,5 @@ int tp_prune(const struct relation *relation, tide_buf *buf, const struct prune_
     /* Hints: unless something else dirties the page, they may be lost. */
     tide_page_head(buf->page)->prune_xid = tally.prune_xid;
     tide_page_set_flag(buf->page, TIDE_PAGE_FULL, false);
-    return make_changes(relation, buf, &pruner, rules->kind, result->frozen);
+    return make_changes(relation, buf, &pruner, rules->kind, tally.freezable_runs);
 }
