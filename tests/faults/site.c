@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define MOUNT_OPTIONS "size=16m"
@@ -44,15 +43,16 @@ static bool mount_at(const char *path)
     return mount("tidepool-test", path, "tmpfs", 0, MOUNT_OPTIONS) == 0;
 }
 
+static bool can_mount(const void *path)
+{
+    return make_mounts_private() && mount_at(path);
+}
+
 const char *site_cannot_mount(void)
 {
-    fflush(stdout); /* Under ThreadSanitizer, even _exit() would print it again. */
-    pid_t child = fork();
-    if (child == 0)
-        _exit(!(make_mounts_private() && mount_at(P_tmpdir)));
-    int status;
-    bool can_mount = child > 0 && waitpid(child, &status, 0) == child && status == 0;
-    return can_mount ? NULL : "needs root or user namespaces, to mount a private tmpfs";
+    return test_holds_in_child(can_mount, P_tmpdir)
+               ? NULL
+               : "needs root or user namespaces, to mount a private tmpfs";
 }
 
 void site_use_real_files(void)

@@ -104,7 +104,7 @@ static bool refuses_everything(tide_rel *rel)
     return true;
 }
 
-TEST(a_forked_child_can_do_no_harm_and_holds_no_lock)
+TEST_UNLESS(a_forked_child_can_do_no_harm_and_holds_no_lock, 1, test_lacks_wipe_on_fork)
 {
     tide_rel *rel = start_plain_pool();
     write_blocks(rel, 0, 1, 2);

@@ -11,6 +11,11 @@
 
 static const int refusals[] = {EPERM, ENOSYS, ENOMEM};
 
+static const char *lacks_seccomp(void)
+{
+    return prctl(PR_GET_SECCOMP, 0, 0, 0, 0) < 0 ? "needs seccomp filters" : NULL;
+}
+
 /* Affects this thread and those that it starts, as a container's filter would. */
 static void refuse_call(unsigned number, int error)
 {
@@ -53,7 +58,7 @@ static tide_rel *start_batches(tide_io_method method)
     return make_rel(7, 2 * BATCH);
 }
 
-TEST_ROUNDS(the_default_falls_back_when_io_uring_is_refused, LENGTH_OF(refusals))
+TEST_UNLESS(the_default_falls_back_when_io_uring_is_refused, LENGTH_OF(refusals), lacks_seccomp)
 {
     refuse_call(SYS_io_uring_setup, refusals[test_round]);
     use_batches(start_batches(TIDE_IO_AUTO), 2);
@@ -70,7 +75,7 @@ static int run_refused(void *rel)
     return 0;
 }
 
-TEST(one_thread_alone_may_be_refused_io_uring)
+TEST_UNLESS(one_thread_alone_may_be_refused_io_uring, 1, lacks_seccomp)
 {
     tide_rel *rel = start_batches(TIDE_IO_AUTO);
     use_batches(rel, 2);

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MAX_TESTS          1024
@@ -105,6 +106,33 @@ const char *postgres_bindir(void)
 const char *test_lacks_postgres(void)
 {
     return postgres_bindir() ? NULL : "needs PostgreSQL 18";
+}
+
+bool test_holds_in_child(bool (*probe)(const void *argument), const void *argument)
+{
+    fflush(stdout); /* Under ThreadSanitizer, even _exit() would print it again. */
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!probe(argument));
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static bool is_zero(const void *byte)
+{
+    return *(const char *)byte == 0;
+}
+
+const char *test_lacks_wipe_on_fork(void)
+{
+    char *byte = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (byte == MAP_FAILED)
+        abort();
+    *byte = 1;
+    madvise(byte, 1, MADV_WIPEONFORK);
+    bool is_wiped = test_holds_in_child(is_zero, byte);
+    munmap(byte, 1);
+    return is_wiped ? NULL : "needs MADV_WIPEONFORK";
 }
 
 void test_repeat_with(const char *format, ...)

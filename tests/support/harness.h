@@ -13,6 +13,10 @@
 /* Says why a test cannot run here, or gives NULL. */
 typedef const char *test_obstacle(void);
 const char *test_lacks_postgres(void);
+const char *test_lacks_wipe_on_fork(void); /* qemu-user accepts the advice, and ignores it. */
+
+/* For an obstacle whose probe would change the process. */
+bool test_holds_in_child(bool (*probe)(const void *argument), const void *argument);
 
 void test_register(const TTest *test, int rounds, test_obstacle *obstacle);
 
