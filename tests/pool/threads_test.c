@@ -1,5 +1,8 @@
-/* Threads that extend one fork at once. tests/torture has them do everything else. */
+/* Threads that extend one fork at once, and that come and go. tests/torture has the rest. */
+#include "pool/hit_counter.h"
 #include "tests/pool/fixture.h"
+
+#include <pthread.h>
 
 #define THREADS 6
 
@@ -28,4 +31,29 @@ TEST(threads_that_extend_get_distinct_blocks)
     EXPECT_EQUAL(nblocks_of(rel, MAIN), THREADS * 400);
     expect_blocks(rel, 0, THREADS * 400, 1);
     close_pool();
+}
+
+static void *count_ten_hits(void *counter)
+{
+    tp_count_hits(counter, 10);
+    return NULL;
+}
+
+/* Stacks of many sizes give the threads many different pointers. */
+TEST(threads_that_exit_leave_their_hits_and_free_their_stripes)
+{
+    static struct hit_counter counter;
+    const size_t threads = 4 * HIT_STRIPES;
+    for (size_t i = 0; i < threads; i++) {
+        pthread_attr_t attributes;
+        pthread_t thread;
+        pthread_attr_init(&attributes);
+        EXPECT_OK(pthread_attr_setstacksize(&attributes, (1024 + 4 * i) << 10));
+        EXPECT_OK(pthread_create(&thread, &attributes, count_ten_hits, &counter));
+        EXPECT_OK(pthread_join(thread, NULL));
+        pthread_attr_destroy(&attributes);
+    }
+    EXPECT_EQUAL(tp_total_hits(&counter), 10 * threads);
+    for (size_t i = 0; i < HIT_STRIPES; i++)
+        EXPECT(tp_stripe_owners[i] == 0 && counter.stripes[i].shared == 0);
 }
