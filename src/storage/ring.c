@@ -4,7 +4,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#define RING_DEPTH 128
+#define RING_DEPTH       128
+#define FIRST_SUBMISSION 4U
 
 struct ring {
     struct io_uring queues;
@@ -76,9 +77,13 @@ static int run_batch(struct io_uring *queues, enum io_operation operation,
     size_t queued = 0;
     unsigned unfinished = 0;
     while (queued < count || unfinished) {
-        for (; queued < count && unfinished < RING_DEPTH; unfinished++)
+        /* The kernel holds a submission back until it has prepared all of it. With small ones
+         * first, the device works meanwhile. */
+        size_t end = requests->is_direct ? MIN(count, MAX(4 * queued, FIRST_SUBMISSION)) : count;
+        for (; queued < end && unfinished < RING_DEPTH; unfinished++)
             enqueue(queues, operation, &requests[queued++]);
-        int result = io_uring_submit_and_wait(queues, queued < count ? 1 : unfinished);
+        unsigned awaited = queued == count ? unfinished : unfinished == RING_DEPTH;
+        int result = io_uring_submit_and_wait(queues, awaited);
         unfinished -= reap(queues);
         if (result >= 0 || result == -EINTR)
             continue;
