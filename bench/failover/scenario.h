@@ -1,6 +1,5 @@
 /* One failover. A primary fills its relations, and its standby catches up and pauses. The primary
- * empties them all and is killed. The time runs from the order to promote until the first commit.
- */
+ * empties them all and is killed. The time is from the order to promote to the first commit. */
 #ifndef TIDEPOOL_BENCH_FAILOVER_SCENARIO_H
 #define TIDEPOOL_BENCH_FAILOVER_SCENARIO_H
 

@@ -36,8 +36,7 @@ enum call {
     CALL_CHECKPOINT,
     CALL_DROP_DATABASE, /* Of one that has no pages. */
     CALL_LIST,
-    CALL_EXTEND, /* By one block, which is then written. This comes last, as it grows the relation.
-                  */
+    CALL_EXTEND, /* By one block, which is then written. Last, as it grows the relation. */
 };
 
 #define CALL_BLOCKS 8

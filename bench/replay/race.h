@@ -1,5 +1,4 @@
-/* The peers and Tidepool recover the same crash, against the clock, and their pages are compared.
- */
+/* The peers and Tidepool recover the same crash against the clock, and must agree. */
 #ifndef TIDEPOOL_BENCH_REPLAY_RACE_H
 #define TIDEPOOL_BENCH_REPLAY_RACE_H
 

@@ -198,8 +198,7 @@ static void open_subjects(void)
     open_ours(&subjects[subject_count++]);
     for (size_t i = 0; i < bench.peer_count; i++)
         open_peer(&subjects[subject_count++], bench.peers[i], i);
-    /* The first log goes to new segments, which cost more than those that a running system reuses.
-     */
+    /* The first log goes to new segments, which cost more than reused ones. */
     for (size_t i = 0; i < subject_count; i++)
         run_trial(&subjects[i], &warm_up, 1);
 }

@@ -196,8 +196,7 @@ size_t tide_page_heap_free_space(const void *page);
 
 /* ---- Adding and changing items ---- */
 
-/* In place of a slot: the first unused one if TIDE_PAGE_HAS_FREE_SLOTS is set, or else a new one.
- */
+/* In place of a slot: the first unused one if TIDE_PAGE_HAS_FREE_SLOTS is set, or a new one. */
 #define TIDE_ANY_SLOT 0U
 
 /* Take the named slot, which must be unused, rather than move it and later slots up by one. */

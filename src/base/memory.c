@@ -91,8 +91,7 @@ static const struct cgroup_files cgroup_versions[] = {
      "total_active_file ", "total_inactive_file "},
 };
 
-/* The least room in a group and its ancestors. Cached files count as room: the kernel frees them.
- */
+/* The least room in a group and its ancestors. Cached files can be freed, so they count. */
 static uint64_t cgroup_room(const struct cgroup_files *files, const char *group)
 {
     char folder[PATH_MAX];

@@ -41,8 +41,7 @@ static void discard_frame(struct discard *discard, uint32_t index)
 static void discard_frames(struct search *search, const uint32_t *indexes, size_t count)
 {
     tide_pool *pool = search->pool;
-    /* Each detach has an atomic instruction, behind which its cache misses would come one by one.
-     */
+    /* Behind each detach's atomic instruction, the cache misses would come one by one. */
     for (size_t i = 0; i < count; i++) {
         tag_table_prefetch_both(&pool->table, frame_tag(frame_at(pool, indexes[i])));
         prefetch((const void *)&pool->owners[indexes[i]]);

@@ -19,8 +19,7 @@ struct frame_queue {
     uint32_t head, tail, count;
 };
 
-/* A frame joins a queue when first used. If its page is dropped it keeps its place, for the next.
- */
+/* A frame joins a queue when first used. It keeps its place if its page is dropped. */
 struct eviction {
     struct frame_queue newcomers, probation, regulars;
     uint32_t *links;  /* For each frame, the next in its queue plus one; 0 if it is in none. */

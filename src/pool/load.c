@@ -54,8 +54,7 @@ static int occupy(struct load *load, uint32_t block, uint32_t index, uint64_t bi
     return 0;
 }
 
-/* Adds a block to the load. Only the first may wait: others could be waiting for the load itself.
- */
+/* Adds a block to the load. Only the first may wait: others could be waiting for this load. */
 static int claim(struct load *load, uint32_t block, uint64_t bits)
 {
     struct fork *fork = load->fork;

@@ -343,8 +343,7 @@ int tp_batch_drop(struct batch *batch, record_kind kind, tide_relid id)
 
 /* ---- Sealing ---- */
 
-/* A radix sort that passes over the bytes in which no keys differ. `spare` is as long as `items`.
- */
+/* A radix sort that skips the bytes in which no keys differ. `spare` is as long as `items`. */
 static void sort_pages(struct page_order *items, struct page_order *spare, size_t count)
 {
     uint64_t differing = 0;

@@ -106,8 +106,7 @@ struct batch {
     size_t slot_count, slots_used;
     struct change_entry *entries; /* In log order. */
     size_t entry_count;
-    struct unfiled_change
-        unfiled[MAX_UNFILED_CHANGES]; /* The newest, which are yet to get entries. */
+    struct unfiled_change unfiled[MAX_UNFILED_CHANGES]; /* The newest, with no entries yet. */
     size_t unfiled_count;
     size_t change_count; /* With those that were discarded and have no entry. */
 

@@ -187,7 +187,8 @@ static int run(struct replay *replay, tide_replay_report **report)
         return write_out(replay) ?: tp_failure_raise(&refusal);
     }
     uint64_t applied_ns = clock_ns();
-    result = result ?: tp_engine_finish(replay->engine, replay->origin.durable_lsn) ?: write_out(replay);
+    if (result == 0)
+        result = tp_engine_finish(replay->engine, replay->origin.durable_lsn) ?: write_out(replay);
     if (result < 0 || !report || (result = tp_engine_report(replay->engine, report)) < 0)
         return result;
     (*report)->start_lsn = replay->origin.log.start_lsn;

@@ -109,8 +109,7 @@ static bool is_still_held(const struct edited_page *edited)
     return edited->buf->page == edited->page && is_held_exclusively(edited->buf);
 }
 
-/* An edit that was let go can be neither logged nor undone, so nothing may be logged on top of it.
- */
+/* An edit that was let go can be neither logged nor undone, so nothing may be logged after it. */
 static int check_latches(const tide_change *change)
 {
     ASSERT_OPEN(change);

@@ -334,9 +334,10 @@ int tp_catalog_set_frozen_xid(tide_table *table, uint32_t xid)
 
 static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor, tide_table **out)
 {
-    int exists = remove_stale_entry(tables)
-                     ?: find_table(tables, id) ? 1
-                                               : relation_exists(tables, id);
+    int error = remove_stale_entry(tables);
+    if (error)
+        return error;
+    int exists = find_table(tables, id) ? 1 : relation_exists(tables, id);
     if (exists < 0)
         return exists;
     if (exists)
@@ -345,7 +346,7 @@ static int create_locked(tide_tables *tables, tide_relid id, uint32_t fillfactor
         remember_table(tables, &(struct catalog_entry){id, fillfactor, tables->horizon, {0}});
     if (!table)
         return -ENOMEM;
-    int error = add_entry(table);
+    error = add_entry(table);
     if (!error) {
         /* A crash may keep the relation's file whether or not it keeps the log. */
         error = tide_store_flush(tables->store, TIDE_LSN_ALL)
@@ -439,7 +440,9 @@ int tide_table_drop(tide_table *table)
     ASSERT_OPEN(table);
     tide_tables *tables = table->tables;
     lock_acquire(&tables->catalog_lock);
-    int error = table->is_dropped ? fail_dropped(table) : remove_stale_entry(tables) ?: tide_rel_drop(&table->relation.rel, 1);
+    int error = table->is_dropped ? fail_dropped(table) : remove_stale_entry(tables);
+    if (!error)
+        error = tide_rel_drop(&table->relation.rel, 1);
     if (!table->is_dropped && (!error || error == -ESTALE)) { /* Perhaps with its database. */
         table->is_dropped = true;
         forget_table(table);

@@ -156,9 +156,11 @@ static int collect_dead_tids(tide_vacuum_run *run, uint32_t block,
     int error = run->note_count > 0 && used_bytes > run->options.budget_bytes
                     ? -ENOSPC
                     : tide_tids_add(run->dead, block, result->dead_slots, result->dead_count);
-    if (error == -ENOSPC)
-        error = release_dead_tids(run) ?: enter_phase(run, TIDE_VACUUM_PRUNING)
-                                       ?: tide_tids_add(run->dead, block, result->dead_slots, result->dead_count);
+    if (error == -ENOSPC) {
+        error = release_dead_tids(run) ?: enter_phase(run, TIDE_VACUUM_PRUNING);
+        if (!error)
+            error = tide_tids_add(run->dead, block, result->dead_slots, result->dead_count);
+    }
     if (error)
         return error;
     uint64_t *notes = tp_grow(run->notes, &run->note_capacity, run->note_count + 1, sizeof note);

@@ -85,8 +85,9 @@ static inline void set_command(const tide_txn *txn, const tide_buf *buf, unsigne
 int tide_row_insert(tide_txn *txn, tide_table *table, const void *data, size_t bytes, tide_tid *tid)
 {
     tide_buf buf;
-    int error = check_write(txn, table, bytes) ?: txn_prepare_write(txn)
-                                               ?: tp_space_find(table, HEADER_BYTES + bytes, NULL, &buf);
+    int error = check_write(txn, table, bytes) ?: txn_prepare_write(txn);
+    if (!error)
+        error = tp_space_find(table, HEADER_BYTES + bytes, NULL, &buf);
     if (error)
         return error;
     const tide_buf *visible = if_all_visible(&buf);

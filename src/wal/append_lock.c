@@ -5,11 +5,12 @@
 
 #include <sched.h>
 
-#define AWAY_NS 10000
-#define FAST_RECORD_NS                                                                             \
-    100 /* About what moving the lock and the ring's end to another core costs. */
+#define AWAY_NS     10000
 #define EAGER_WAITS 1024
 #define SPINS       50
+
+/* About what moving the lock and the ring's end to another core costs. */
+#define FAST_RECORD_NS 100
 
 static uint64_t count_of(const struct append_lock *lock)
 {

@@ -32,8 +32,7 @@ static void arm_memory(const struct fault *fault, uint64_t point)
     allocations_fail(point, fault->rule.is_lasting);
 }
 
-/* The space that a point leaves: fine steps where one write fails, and in the end whole segments.
- */
+/* The space that a point leaves: fine steps where one write fails, and then whole segments. */
 static uint64_t room_at(uint64_t point)
 {
     return point * point * REAL_PAGE_BYTES;

@@ -62,8 +62,7 @@ static void forget(struct model_rel *rel)
     *rel = (struct model_rel){0};
 }
 
-/* ---- Operations. Each changes the model first, as a call that fails may still take effect. ----
- */
+/* ---- Operations. Each changes the model first, as a failed call may take effect. ---- */
 
 struct target {
     struct model_rel *rel;

@@ -20,8 +20,7 @@ struct model_state {
 /* It holds no pointer, so it can be shared with a process that gets killed. */
 struct model {
     struct random random;
-    /* Two counts that only grow: the state that is known to be durable, and the last that may be.
-     */
+    /* Two counts that only grow: the last state known to be durable, and the last that may be. */
     _Atomic uint64_t acknowledged, attempted;
     struct model_state states[MODEL_STATES]; /* A ring. */
 };
