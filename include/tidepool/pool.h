@@ -212,7 +212,8 @@ int tide_rel_nblocks(tide_rel *rel, tide_fork fork, uint32_t *out);
 void tide_rel_forget_sizes(tide_rel *rel);
 
 /* Adds blocks of zeros, making the fork if it is absent. `first` may be NULL.
- * Fails with -EFBIG past TIDE_MAX_BLOCKS. On any failure the size is unchanged. */
+ * Fails with -EFBIG past TIDE_MAX_BLOCKS. On any failure the size is unchanged; if the disk also
+ * refuses to take the blocks back, the pool must be opened again, and may then have them. */
 int tide_rel_extend(tide_rel *rel, tide_fork fork, uint32_t count, uint32_t *first);
 
 /* Grows a fork to `nblocks`, unless it is already that long. */

@@ -87,8 +87,7 @@ int tp_fork_create(struct storage *storage, struct fork_files *files)
         tp_database_path(folder, storage->directory.root, files->rel.tablespace,
                          files->rel.database);
         if ((error = tp_directory_make(&storage->io, folder, storage->should_sync)))
-            tp_sync_note_everything(
-                storage); /* Another thread may have found the folder unsynced. */
+            tp_sync_note_everything(storage); /* Another thread may have seen it unsynced. */
         else
             error = acquire(storage, files, 0, O_CREAT | O_EXCL, &segment);
     }
@@ -205,7 +204,12 @@ int tp_fork_undo_grow(struct storage *storage, struct fork_files *files, uint32_
 {
     struct failure cause = {0};
     tp_failure_keep(&cause, error);
-    tp_fork_cut(storage, files, to, from); /* If this fails too, it leaves only zeros. */
+    int cut_error = tp_fork_cut(storage, files, to, from);
+    /* Blocks that stay would appear at the next open, and no log would know of them. There are none
+     * if the grow too could not open the file, for lack of memory or descriptors. */
+    struct fork_files left = {.rel = files->rel, .fork = files->fork};
+    if (cut_error && (tp_fork_measure(storage, &left) != 0 || left.nblocks > from))
+        tp_storage_fail(storage, cut_error);
     return tp_failure_raise(&cause);
 }
 

@@ -33,7 +33,8 @@ int tp_fork_create(struct storage *storage, struct fork_files *files);
 int tp_fork_grow(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to);
 int tp_fork_cut(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to);
 
-/* Takes back a grow because of `error`, which it returns with its message. */
+/* Takes back a grow because of `error`, which it returns with its message. If that leaves the files
+ * too long, the storage has failed. */
 int tp_fork_undo_grow(struct storage *storage, struct fork_files *files, uint32_t from, uint32_t to,
                       int error);
 

@@ -175,6 +175,23 @@ TEST_ROUNDS(a_failed_extension_changes_nothing, 2)
     }
 }
 
+/* In round 0 the extension cannot open the file either, so it leaves nothing to undo. */
+TEST_ROUNDS(an_extension_that_cannot_be_undone_stops_checkpoints, 2)
+{
+    start_with_segments(16);
+    make_rel(7, 3);
+    reopen_pool();
+    tide_rel *rel = open_rel(7);
+    unsigned calls = test_round ? SIM_CREATE | SIM_RESIZE : SIM_OPEN;
+    struct sim_watch *fault = SIM_RULE(disk, .calls = calls, .is_lasting = true, .error = -EIO);
+    EXPECT_ERROR(tide_rel_extend(rel, MAIN, 20, NULL), -EIO, "base/5/7");
+    sim_watch_remove(fault);
+    EXPECT_EQUAL(tide_pool_checkpoint(pool), test_round ? -EIO : 0);
+    lose_power();
+    EXPECT_EQUAL(nblocks_of(open_rel(7), MAIN), 3);
+    close_pool();
+}
+
 TEST(a_size_that_cannot_be_measured_is_not_zero)
 {
     start_pool(16);
