@@ -87,6 +87,9 @@ void tp_recovery_close(struct recovery *recovery)
 int tp_store_switch_timeline(tide_store *store, uint32_t timeline, bool is_standby)
 {
     struct wal_writer *writer = store->writer;
+    if (timeline > STORE_MAX_TIMELINE)
+        return tide_fail(-EOVERFLOW, "%s cannot go to timeline %u: the limit is %u", store->dir,
+                         timeline, STORE_MAX_TIMELINE);
     int error = tp_wal_flush(writer, TIDE_LSN_ALL);
     if (error || (error = tp_wal_write_history(&writer->folder, writer->timeline, timeline,
                                                atomic_load(&writer->end_lsn))))

@@ -125,16 +125,19 @@ static int make_segment(const struct wal_folder *folder, struct wal_segment segm
 static int find_segment(const struct wal_folder *folder, struct wal_segment *segment,
                         char path[PATH_MAX])
 {
-    for (; segment->timeline; segment->timeline--) {
-        tide_file_info info;
-        int error = wal_segment_path(path, folder, *segment);
-        if (error)
-            return error;
-        error = folder->io->stat(folder->io->context, path, &info);
-        if (error != -ENOENT)
-            return error ? tp_fail_errno(error, "cannot examine %s", path) : 0;
+    int result = wal_segment_path(path, folder, *segment) ?: tp_path_exists(folder->io, path);
+    if (result != 0)
+        return MIN(result, 0);
+    uint32_t wanted = segment->timeline;
+    struct wal_segment_list list = {0};
+    result = wanted > 1 ? tp_wal_list_segments(folder, &list) : 0;
+    segment->timeline = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.items[i].number == segment->number && list.items[i].timeline < wanted)
+            *segment = list.items[i];
     }
-    return 0;
+    free(list.items);
+    return segment->timeline ? wal_segment_path(path, folder, *segment) : result;
 }
 
 int tp_wal_provide_segment(const struct wal_folder *folder, struct wal_segment segment,

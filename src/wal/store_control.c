@@ -26,7 +26,8 @@ static uint32_t checksum_of(const struct store_control *control)
 
 static bool is_sound(const struct store_control *control)
 {
-    return wal_is_segment_size(control->segment_bytes) && control->timeline && control->redo_lsn &&
+    return wal_is_segment_size(control->segment_bytes) && control->timeline &&
+           control->timeline <= STORE_MAX_TIMELINE && control->redo_lsn &&
            !control->standby_name[STANDBY_NAME_BYTES - 1];
 }
 

@@ -5,6 +5,7 @@
 #include "wal/segments.h"
 
 #define STORE_CONTROL_FILE "store_control"
+#define STORE_MAX_TIMELINE 1000000U /* A timeline's history has a line for each before it. */
 #define STORE_WAL_FOLDER   "pg_wal"
 #define STANDBY_NAME_BYTES 64
 

@@ -281,6 +281,38 @@ TEST(a_control_file_that_is_not_understood_is_refused)
     fixture_end(&fixture);
 }
 
+static void set_timeline(uint32_t timeline)
+{
+    const tide_io *io = sim_disk_backdoor(fixture.disk);
+    struct store_control control;
+    EXPECT_OK(tp_store_control_read(io, fixture.dir, &control));
+    control.timeline = timeline;
+    EXPECT_OK(tp_store_control_write(io, fixture.dir, &control, true));
+}
+
+TEST(the_last_timeline_opens_in_a_few_calls_and_has_no_successor)
+{
+    fixture_simulate(&fixture);
+    start();
+    fixture_close(&fixture);
+    set_timeline(STORE_MAX_TIMELINE);
+    struct sim_watch *looks = SIM_RULE(fixture.disk, .calls = SIM_STAT, .is_lasting = true);
+    fixture_open(&fixture);
+    EXPECT_OK(log_filler(fixture.store, SEGMENT_BYTES));
+    fixture_close(&fixture);
+    EXPECT(sim_watch_hits(looks) < 100);
+
+    tide_standby *standby;
+    tide_standby_options settings = TIDE_STANDBY_OPTIONS_INIT;
+    settings.store = &fixture.options;
+    EXPECT_OK(tide_standby_open(fixture.dir, NULL, &settings, &standby));
+    EXPECT_ERROR(tide_standby_promote(standby, &fixture.store), -EOVERFLOW, "the limit is");
+    EXPECT_OK(tide_standby_close(standby));
+    set_timeline(STORE_MAX_TIMELINE + 1);
+    EXPECT_ERROR(fixture_try_open(&fixture), -EBADMSG, "is damaged");
+    fixture_end(&fixture);
+}
+
 TEST(options_that_do_not_suit_a_store_are_refused)
 {
     fixture_simulate(&fixture);

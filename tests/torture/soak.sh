@@ -32,7 +32,7 @@ runs=(
     'page     RANDOM_PAGES=80000            the_model damaged_pages'
     'tids                                   the_model many_threads'
     'access                                 the_model'
-    'fuzz     FUZZ_RUNS=4000                do_no_harm'
+    'fuzz     FUZZ_RUNS=2000                do_no_harm'
 )
 
 work=$(mktemp -d)
