@@ -47,7 +47,7 @@ typedef struct {
     uint32_t flush_interval_ms;
     /* A power of two from 1 MiB to 1 GiB. 0: the directory's, or 16 MiB in a new one. */
     uint32_t log_segment_bytes;
-    uint32_t recovery_threads; /* 0: one for each core that the process may use. */
+    uint32_t recovery_threads; /* Also for a base copy. 0: one for each usable core. */
     /* A standby that falls further behind than this loses its log. 0: no limit. */
     uint64_t max_standby_log_bytes;
 } tide_store_options;

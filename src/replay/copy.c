@@ -28,16 +28,32 @@ static bool is_top_file(const struct entry *entry, const char *name)
     return name && *entry->name && strcmp(entry->name + 1, name) == 0;
 }
 
+static bool has_just_gone(const struct tree_copy *copy, int result)
+{
+    return result == -ENOENT && copy->is_changing;
+}
+
+/* Gives 1 or 0, or an error. */
+static int is_omitted(const struct tree_copy *copy, const char *path, bool is_directory)
+{
+    const char *name = strrchr(path, '/') + 1;
+    if (is_directory && strcmp(name, LOST_AND_FOUND) == 0)
+        return 1;
+    return copy->omits ? copy->omits(copy->io, path, name, is_directory) : 0;
+}
+
 static int add_entry(struct copier *copier, const char *name)
 {
-    const tide_io *io = copier->copy->io;
+    const struct tree_copy *copy = copier->copy;
     char path[PATH_MAX];
     struct entry entry;
-    int result = tp_path(path, "%s%s", copier->copy->from, name);
-    if (result == 0 && (result = io->stat(io->context, path, &entry.info)) < 0)
-        return tp_fail_errno(result, "cannot copy %s", path);
+    int result = tp_path(path, "%s%s", copy->from, name);
+    if (result == 0 && (result = copy->io->stat(copy->io->context, path, &entry.info)) < 0)
+        return has_just_gone(copy, result) ? 0 : tp_fail_errno(result, "cannot copy %s", path);
+    if (result == 0 && *name)
+        result = is_omitted(copy, path, entry.info.is_directory);
     if (result)
-        return result;
+        return MIN(result, 0);
     struct entry *entries =
         tp_grow(copier->entries, &copier->capacity, copier->count + 1, sizeof *entries);
     if (!entries)
@@ -74,6 +90,8 @@ static int list_tree(struct copier *copier)
         if ((result = tp_path(path, "%s%s", copier->copy->from, copier->listed_name)) < 0)
             break;
         result = io->list(io->context, path, add_listed, copier);
+        if (has_just_gone(copier->copy, result))
+            result = 0;
         result = result < 0 ? tp_fail_errno(result, "cannot list %s", path) : -result;
     }
     return result;
@@ -89,7 +107,8 @@ static int note_progress(struct copier *copier, uint64_t bytes)
     return MIN(result, 0);
 }
 
-static int copy_bytes(struct copier *copier, const char *from, int target, const char *to)
+static int copy_bytes(struct copier *copier, const char *from, int target, const char *to,
+                      uint64_t most_bytes)
 {
     const tide_io *io = copier->copy->io;
     int source = tp_file_open(io, from, O_RDONLY);
@@ -99,7 +118,8 @@ static int copy_bytes(struct copier *copier, const char *from, int target, const
     int result = chunk ? 0 : -ENOMEM;
     int64_t bytes = CHUNK_BYTES;
     for (uint64_t offset = 0; result == 0 && bytes == CHUNK_BYTES; offset += CHUNK_BYTES) {
-        bytes = tp_file_read(io, source, from, chunk, CHUNK_BYTES, offset);
+        bytes =
+            tp_file_read(io, source, from, chunk, MIN(CHUNK_BYTES, most_bytes - offset), offset);
         if (bytes <= 0)
             result = (int)bytes;
         else
@@ -109,6 +129,13 @@ static int copy_bytes(struct copier *copier, const char *from, int target, const
     free(chunk);
     io->close(io->context, source);
     return result;
+}
+
+int tp_copy_bytes(const tide_io *io, const char *from, int target, const char *to,
+                  uint64_t most_bytes)
+{
+    struct copier copier = {.copy = &(struct tree_copy){.io = io}};
+    return copy_bytes(&copier, from, target, to, most_bytes);
 }
 
 static int copy_file(struct copier *copier, const struct entry *entry)
@@ -121,10 +148,12 @@ static int copy_file(struct copier *copier, const struct entry *entry)
     if (target < 0)
         return target;
     /* A socket or a pipe has no length, and must not be opened. */
-    int result = entry->info.bytes ? copy_bytes(copier, from, target, to) : 0;
+    int result = entry->info.bytes ? copy_bytes(copier, from, target, to, UINT64_MAX) : 0;
     if (result == 0 && copy->should_sync)
         result = tp_file_sync(copy->io, target, to);
     copy->io->close(copy->io->context, target);
+    if (has_just_gone(copy, result) && (result = copy->io->unlink(copy->io->context, to)) < 0)
+        return tp_fail_errno(result, "cannot remove %s", to);
     return result;
 }
 
@@ -132,8 +161,7 @@ static int copy_ordinary_file(void *argument, size_t index)
 {
     struct copier *copier = argument;
     const struct entry *entry = &copier->entries[index];
-    if (entry->info.is_directory || is_top_file(entry, copier->copy->omitted_name) ||
-        is_top_file(entry, copier->copy->last_name))
+    if (entry->info.is_directory || is_top_file(entry, copier->copy->last_name))
         return 0;
     return copy_file(copier, entry);
 }
@@ -145,10 +173,11 @@ static int visit_folders(const struct copier *copier, bool is_syncing)
     int result = 0;
     for (size_t i = 0; i < copier->count && result == 0; i++) {
         char path[PATH_MAX];
-        if (copier->entries[i].info.is_directory)
-            result = tp_path(path, "%s%s", copy->to, copier->entries[i].name)
-                         ?: is_syncing ? tp_path_sync(copy->io, path)
-                                       : tp_directory_make(copy->io, path, false);
+        if (!copier->entries[i].info.is_directory ||
+            (result = tp_path(path, "%s%s", copy->to, copier->entries[i].name)) < 0)
+            continue;
+        result =
+            is_syncing ? tp_path_sync(copy->io, path) : tp_directory_make(copy->io, path, false);
     }
     return result;
 }
@@ -166,11 +195,10 @@ static int copy_entries(struct copier *copier)
         result = visit_folders(copier, true) ?: tp_ancestors_sync(copy->io, copy->to);
     for (size_t i = 0; i < copier->count && result == 0; i++) {
         if (is_top_file(&copier->entries[i], copy->last_name))
-            result = copy_file(copier, &copier->entries[i])
-                         ?: copy->should_sync ? tp_path_sync(copy->io, copy->to)
-                                              : 0;
+            result = copy_file(copier, &copier->entries[i]);
     }
-    return result;
+    return result == 0 && copy->last_name && copy->should_sync ? tp_path_sync(copy->io, copy->to)
+                                                               : result;
 }
 
 int tp_copy_tree(const struct tree_copy *copy)

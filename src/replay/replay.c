@@ -99,7 +99,7 @@ static int open_pool(struct replay *replay, bool is_read_only, tide_pool **out)
     if (result == 0)
         result = tide_pool_open(replay->dir, &options, out);
     if (result == 0 && is_postgres && !is_read_only)
-        result = tp_server_lock_take(&replay->server_lock, replay->dir);
+        result = tp_server_lock_take(&replay->server_lock, replay->dir, !replay->setup.no_sync);
     return result ?: tp_origin_read(io, replay->dir, &replay->origin);
 }
 
@@ -129,6 +129,12 @@ static int check_output(const tide_io *io, const char *output)
                : tp_fail_errno(result, "cannot use %s as the output", output);
 }
 
+static int is_server_lock(const tide_io *io, const char *path, const char *name, bool is_directory)
+{
+    (void)io, (void)path;
+    return !is_directory && strcmp(name, SERVER_LOCK_FILE) == 0;
+}
+
 /* Makes the output the directory to change. */
 static int make_copy(struct replay *replay)
 {
@@ -137,7 +143,7 @@ static int make_copy(struct replay *replay)
         .io = replay->setup.io,
         .from = replay->dir,
         .to = output,
-        .omitted_name = SERVER_LOCK_FILE,
+        .omits = is_server_lock,
         .last_name = replay->origin.label_name,
         .threads = replay->setup.threads,
         .should_sync = !replay->setup.no_sync,

@@ -62,7 +62,7 @@ int tp_server_lock_look(struct server_lock *lock, const tide_io *io, const char 
     return result;
 }
 
-int tp_server_lock_take(struct server_lock *lock, const char *dir)
+int tp_server_lock_take(struct server_lock *lock, const char *dir, bool should_sync)
 {
     const tide_io *io = lock->io;
     char text[sizeof lock->found];
@@ -81,6 +81,9 @@ int tp_server_lock_take(struct server_lock *lock, const char *dir)
     int length =
         snprintf(text, sizeof text, "%d\n%s\n%lld\n", -getpid(), dir, (long long)time(NULL));
     result = tp_file_write(io, file, lock->path, text, (size_t)length, 0);
+    /* A power cut may bring the file back, and no server starts beside an empty one. */
+    if (result == 0 && should_sync)
+        result = tp_file_sync(io, file, lock->path);
     io->close(io->context, file);
     return result;
 }

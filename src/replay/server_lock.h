@@ -19,7 +19,7 @@ struct server_lock {
 int tp_server_lock_look(struct server_lock *lock, const tide_io *io, const char *dir);
 
 /* Call this after. It replaces the file that was found, and fails with -EBUSY at any other. */
-int tp_server_lock_take(struct server_lock *lock, const char *dir);
+int tp_server_lock_take(struct server_lock *lock, const char *dir, bool should_sync);
 
 /* Does nothing unless the lock was taken. */
 void tp_server_lock_release(struct server_lock *lock);

@@ -5,22 +5,23 @@
  *   3. The files are copied, so pages may be torn, or of any age.
  *   4. The log is copied to its end, which is past every change that those pages show.
  *   5. The copy's control file is written. Until then nothing opens it. */
-#include "base/memory.h"
+#include "replay/copy.h"
+#include "replay/crew.h"
 #include "storage/file.h"
 #include "store/holds.h"
 #include "store/standby.h"
 #include "store/state.h"
 #include "wal/survey.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#define CHUNK_BYTES    (1U << 20)
-#define LOST_AND_FOUND "lost+found" /* A directory that is a whole file system has this. */
+#define SURVEY_PATIENCE_BYTES (1U << 20)
 
 struct copy {
     const tide_io *io;
     bool should_sync;
-    char *chunk;
+    unsigned threads;
     struct store_control control;
     struct wal_folder from_log, to_log;
     char from[PATH_MAX], to[PATH_MAX];
@@ -28,109 +29,28 @@ struct copy {
 
 /* ---- Files ---- */
 
-static int copy_bytes(const struct copy *copy, const char *from, const char *to, int target,
-                      uint64_t limit_bytes)
+/* The log and the control file come later. A folder with a log is another store, or this copy. */
+static int is_omitted(const tide_io *io, const char *path, const char *name, bool is_directory)
 {
-    const tide_io *io = copy->io;
-    int source = tp_file_open(io, from, O_RDONLY);
-    if (source < 0)
-        return source;
-    int error = 0;
-    int64_t bytes = CHUNK_BYTES;
-    for (uint64_t done = 0; !error && bytes == CHUNK_BYTES; done += CHUNK_BYTES) {
-        bytes =
-            tp_file_read(io, source, from, copy->chunk, MIN(CHUNK_BYTES, limit_bytes - done), done);
-        error = bytes <= 0 ? (int)bytes
-                           : tp_file_write(io, target, to, copy->chunk, (size_t)bytes, done);
-    }
-    io->close(io->context, source);
-    return error;
-}
-
-/* Leaves a segment that holds the first `used_bytes` of a log's segment, and zeros. */
-static int finish_segment(const struct copy *copy, const char *path, int file, uint64_t used_bytes)
-{
-    /* The last page's stamp may speak of records that came after the copy's end. */
-    uint32_t no_stamp = 0;
-    uint64_t offset = wal_page_start(used_bytes - 1) + offsetof(struct wal_page_header, padding);
-    int error = tp_file_write(copy->io, file, path, &no_stamp, sizeof no_stamp, offset);
-    if (!error &&
-        (error = copy->io->allocate(copy->io->context, file, 0, copy->control.segment_bytes)))
-        return tp_fail_errno(error, "cannot reserve space for %s", path);
-    return error;
-}
-
-/* `log_bytes` is 0, except for a segment of the log. */
-static int copy_file(const struct copy *copy, const char *from, const char *to, uint64_t log_bytes)
-{
-    int file = tp_file_open(copy->io, to, O_WRONLY | O_CREAT | O_EXCL);
-    if (file < 0)
-        return file;
-    int error = copy_bytes(copy, from, to, file, log_bytes ?: UINT64_MAX);
-    if (!error && log_bytes)
-        error = finish_segment(copy, to, file, log_bytes);
-    if (!error && copy->should_sync)
-        error = tp_file_sync(copy->io, file, to);
-    copy->io->close(copy->io->context, file);
-    if (error)
-        copy->io->unlink(copy->io->context, to);
-    return error;
-}
-
-struct folder_copy {
-    const struct copy *copy;
-    const char *from, *to;
-    bool has_set_error;
-};
-
-static int copy_folder(const struct copy *copy, const char *from, const char *to);
-
-/* Gives 1 or 0, or an error. */
-static int has_log(const tide_io *io, const char *dir)
-{
-    char path[PATH_MAX];
-    return tp_path(path, "%s/" STORE_WAL_FOLDER, dir) ?: tp_path_exists(io, path);
-}
-
-static int copy_path(const struct copy *copy, const char *from, const char *to)
-{
-    const tide_io *io = copy->io;
-    tide_file_info info;
-    int error = io->stat(io->context, from, &info);
-    if (error)
-        return tp_fail_errno(error, "cannot examine %s", from);
-    if (!info.is_directory)
-        return copy_file(copy, from, to, 0);
-    int is_store = has_log(io, from); /* Another, or perhaps this very copy. */
-    if (is_store)
-        return MIN(is_store, 0);
-    error = tp_directory_make(io, to, false);
-    return error ? error : copy_folder(copy, from, to);
-}
-
-static int copy_entry(void *argument, const char *name, bool is_directory)
-{
-    (void)is_directory; /* A link to one is copied as one too. */
-    struct folder_copy *folder = argument;
-    if (strcmp(name, STORE_WAL_FOLDER) == 0 || strcmp(name, LOST_AND_FOUND) == 0 ||
+    char log_path[PATH_MAX];
+    if (strcmp(name, STORE_WAL_FOLDER) == 0 ||
         strncmp(name, STORE_CONTROL_FILE, strlen(STORE_CONTROL_FILE)) == 0)
+        return 1;
+    if (!is_directory)
         return 0;
-    char from[PATH_MAX], to[PATH_MAX];
-    int error = tp_path(from, "%s/%s", folder->from, name);
-    if (!error && !(error = tp_path(to, "%s/%s", folder->to, name)))
-        error = copy_path(folder->copy, from, to);
-    /* What has just gone was truncated or dropped, and the log says so. */
-    folder->has_set_error = error && error != -ENOENT;
-    return folder->has_set_error ? error : 0;
+    return tp_path(log_path, "%s/" STORE_WAL_FOLDER, path) ?: tp_path_exists(io, log_path);
 }
 
-static int copy_folder(const struct copy *copy, const char *from, const char *to)
+/* What goes meanwhile was truncated or dropped, and the log says so. */
+static int copy_files(const struct copy *copy)
 {
-    struct folder_copy folder = {copy, from, to, false};
-    int error = copy->io->list(copy->io->context, from, copy_entry, &folder);
-    if (error)
-        return folder.has_set_error ? error : tp_fail_errno(error, "cannot list %s", from);
-    return copy->should_sync ? tp_path_sync(copy->io, to) : 0;
+    return tp_copy_tree(&(struct tree_copy){.io = copy->io,
+                                            .from = copy->from,
+                                            .to = copy->to,
+                                            .threads = copy->threads,
+                                            .should_sync = copy->should_sync,
+                                            .is_changing = true,
+                                            .omits = is_omitted});
 }
 
 /* ---- The log ---- */
@@ -139,7 +59,8 @@ static int find_log_end(const struct copy *copy, tide_lsn *end_lsn)
 {
     struct wal_survey survey;
     tide_wal_reader *reader;
-    int error = tp_wal_survey(&copy->from_log, copy->control.redo_lsn, CHUNK_BYTES, &survey);
+    int error =
+        tp_wal_survey(&copy->from_log, copy->control.redo_lsn, SURVEY_PATIENCE_BYTES, &survey);
     if (error || (error = tp_store_open_reader(&copy->from_log, copy->control.redo_lsn, &reader)))
         return error;
     const tide_wal_record *record;
@@ -156,6 +77,19 @@ static int find_log_end(const struct copy *copy, tide_lsn *end_lsn)
     return error;
 }
 
+/* Leaves a segment that holds the first `used_bytes` of a log's segment, and zeros. */
+static int finish_segment(const struct copy *copy, const char *path, int file, uint64_t used_bytes)
+{
+    /* The last page's stamp may speak of records that came after the copy's end. */
+    uint32_t no_stamp = 0;
+    uint64_t offset = wal_page_start(used_bytes - 1) + offsetof(struct wal_page_header, padding);
+    int error = tp_file_write(copy->io, file, path, &no_stamp, sizeof no_stamp, offset);
+    if (!error &&
+        (error = copy->io->allocate(copy->io->context, file, 0, copy->control.segment_bytes)))
+        return tp_fail_errno(error, "cannot reserve space for %s", path);
+    return error || !copy->should_sync ? error : tp_file_sync(copy->io, file, path);
+}
+
 static int copy_segment(struct copy *copy, struct wal_segment segment, tide_lsn end_lsn)
 {
     char from[PATH_MAX], to[PATH_MAX];
@@ -164,7 +98,13 @@ static int copy_segment(struct copy *copy, struct wal_segment segment, tide_lsn 
     int error = wal_segment_path(from, &copy->from_log, segment);
     if (error || (error = wal_segment_path(to, &copy->to_log, segment)))
         return error;
-    return copy_file(copy, from, to, MIN(segment_bytes, end_lsn - segment.number * segment_bytes));
+    int file = tp_file_open(copy->io, to, O_WRONLY | O_CREAT | O_EXCL);
+    if (file < 0)
+        return file;
+    uint64_t bytes = MIN(segment_bytes, end_lsn - segment.number * segment_bytes);
+    error = tp_copy_bytes(copy->io, from, file, to, bytes) ?: finish_segment(copy, to, file, bytes);
+    copy->io->close(copy->io->context, file);
+    return error;
 }
 
 static int copy_log(struct copy *copy)
@@ -201,9 +141,8 @@ static int copy_store(struct copy *copy, const char *name)
     int error = tp_hold_write(&copy->from_log, name, 0);
     if (error || (error = tp_store_control_read(io, copy->from, control)) ||
         (error = tp_hold_write(&copy->from_log, name, control->redo_lsn)) ||
-        (error = tp_directory_make(io, copy->to_log.path, false)) ||
-        (copy->should_sync && (error = tp_ancestors_sync(io, copy->to))) ||
-        (error = copy_folder(copy, copy->from, copy->to)) || (error = copy_log(copy)))
+        (error = tp_directory_make(io, copy->to_log.path, false)) || (error = copy_files(copy)) ||
+        (error = copy_log(copy)))
         return error;
     control->is_closed = control->is_standby = true;
     memcpy(control->standby_name, name, STANDBY_NAME_BYTES);
@@ -271,11 +210,11 @@ int tide_standby_create(const char *primary_dir, const char *dir,
     if (error || (error = tp_store_read_options(settings.store, &store_options, &pool_options)) ||
         (!pool_options.io && (error = tide_io_open(TIDE_IO_PLAIN, &system_io))))
         return error;
-    struct copy copy = {.io = pool_options.io ?: system_io,
-                        .should_sync = !pool_options.no_sync,
-                        .chunk = tp_allocate_aligned(IO_ALIGNMENT, CHUNK_BYTES)};
-    error = copy.chunk ? create(&copy, primary_dir, dir, settings.name) : -ENOMEM;
-    free(copy.chunk);
+    struct copy copy = {
+        .io = pool_options.io ?: system_io,
+        .should_sync = !pool_options.no_sync,
+        .threads = MIN(tp_crew_size(store_options.recovery_threads), TIDE_REPLAY_MAX_THREADS)};
+    error = create(&copy, primary_dir, dir, settings.name);
     tide_io_close(system_io);
     return error;
 }

@@ -132,6 +132,8 @@ TEST(a_copy_is_durable_and_the_original_is_untouched)
 {
     struct fake *fake = with_one_change(fake_cluster());
     fake_write(fake, "postmaster.pid", "999999999\n", 10, 0);
+    EXPECT_OK(tp_directory_make(sim_disk_backdoor(fake->disk), "/db/pg_wal/lost+found", true));
+    fake_write(fake, "pg_wal/lost+found/#12", "?", 1, 0);
     fake->options.output = "/new/copy";
     fake->options.threads = 3;
     struct sim_watch *changes = SIM_RULE(fake->disk, .calls = SIM_CHANGES, .path = "/db*");
@@ -141,6 +143,9 @@ TEST(a_copy_is_durable_and_the_original_is_untouched)
     EXPECT_EQUAL(mark_in(fake, "/db", PAGE(7, 0)), 1);
     EXPECT_EQUAL(mark_in(fake, "/new/copy", PAGE(7, 0)), 2);
     EXPECT_EQUAL(sim_disk_file_bytes(fake->disk, "/new/copy/" FIRST_SEGMENT), FAKE_SEGMENT_BYTES);
+    /* The replay's own lock may be back. A server would take an empty one for another's start. */
+    EXPECT(sim_disk_file_bytes(fake->disk, "/new/copy/postmaster.pid") != 0);
+    EXPECT_EQUAL(sim_disk_file_bytes(fake->disk, "/new/copy/pg_wal/lost+found/#12"), -ENOENT);
     EXPECT_ERROR(fake_replay(fake), -ENOTEMPTY, "/new/copy is not empty");
 }
 

@@ -1,6 +1,7 @@
 /* A standby on a simulated disk, where the test says when to look and how segments travel. */
 #include "storage/file.h"
 #include "tests/store/model.h"
+#include "tests/support/task.h"
 
 #include <unistd.h>
 
@@ -338,6 +339,40 @@ TEST(a_copy_into_a_folder_that_its_user_made_outlasts_a_power_cut)
     EXPECT_OK(tide_standby_open("/mine/standby", NULL, &fixture.standby, &standby));
     fail_over();
     EXPECT_EQUAL(read_counter(rel, 0), 1);
+    fixture_end(&fixture);
+}
+
+static int copy_to_late(void *unused)
+{
+    (void)unused;
+    return tide_standby_create("/db", "/late", &fixture.standby);
+}
+
+/* It goes just as the copy lists its folder, looks at its file, or opens that. */
+TEST_ROUNDS(a_database_may_be_dropped_during_a_copy, 3)
+{
+    static const struct sim_rule moments[] = {
+        {.calls = SIM_LIST, .path = "/db/base/6", .pauses = true},
+        {.calls = SIM_STAT, .path = "/db/base/6/1", .pauses = true},
+        {.calls = SIM_OPEN, .path = "/db/base/6/1", .pauses = true},
+    };
+    const tide_relid id = {TIDE_DEFAULT_TABLESPACE, 6, 1};
+    tide_rel *doomed;
+    start();
+    EXPECT_OK(tide_rel_create(tide_store_pool(fixture.store), id, &doomed));
+    EXPECT_OK(tide_rel_extend_to(doomed, TIDE_FORK_MAIN, 2));
+    checkpoint(fixture.store);
+    struct sim_watch *pause = sim_disk_add_rule(fixture.disk, &moments[test_round]);
+    struct task *copier = task_start(copy_to_late, NULL);
+    sim_watch_await(pause, 1);
+    EXPECT_OK(tide_database_drop(tide_store_pool(fixture.store), id.tablespace, id.database));
+    sim_watch_remove(pause);
+    EXPECT_OK(task_finish(copier));
+
+    EXPECT_OK(tide_standby_open("/late", NULL, &fixture.standby, &standby));
+    fail_over();
+    EXPECT_EQUAL(read_counter(rel, 0), 1);
+    EXPECT_ERROR(tide_rel_open(tide_store_pool(fixture.store), id, &doomed), -ENOENT, "");
     fixture_end(&fixture);
 }
 
