@@ -100,7 +100,7 @@ TEST_ROUNDS(inserts_leave_the_fillfactors_reserve, 2)
 {
     db.table_options.fillfactor = 50;
     db_open();
-    tide_tid tids[64];
+    tide_tid tids[64] = {0};
     tide_txn *txn = begin();
     for (size_t i = 0; test_round == 0 && i < LENGTH_OF(tids); i++)
         tids[i] = insert(txn, 0, 100);
