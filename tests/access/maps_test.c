@@ -75,7 +75,8 @@ TEST(a_search_finds_room_exactly_when_the_model_has_it)
         unsigned best = 0;
         for (uint32_t place = 0; place < PLACES; place++)
             best = MAX(best, model[place * (BLOCKS - 1) / (PLACES - 1)]);
-        unsigned wanted = MIN(MAX(best, 200) - 150 + random_below(&random, 200), MAX_TUPLE_BYTES);
+        unsigned wanted = MAX(best, 200) - 150 + random_below(&random, 200);
+        wanted = MIN(wanted, MAX_TUPLE_BYTES);
         uint32_t found = search(wanted);
         EXPECT(found == NO_BLOCK ? best < wanted : model[found] >= wanted);
     }
