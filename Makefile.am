@@ -15,7 +15,7 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md dev src/tidepool.map $(srcdir)/docs/*.md
+EXTRA_DIST = README.md dev src/tidepool.map docs/failover.svg $(srcdir)/docs/*.md
 dist_man_MANS = docs/man/tidepool.3
 pkginclude_HEADERS = include/tidepool/tidepool.h
 
