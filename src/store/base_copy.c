@@ -3,7 +3,7 @@
  *   1. A hold makes the store keep its log.
  *   2. Its control file gives a redo point. A page that changes after that has an image in the log.
  *   3. The files are copied, so pages may be torn, or of any age.
- *   4. The log is copied to its end, which is past every change that those pages show.
+ *   4. The log is copied to a point past every change that those pages show.
  *   5. The copy's control file is written. Until then nothing opens it. */
 #include "replay/copy.h"
 #include "replay/crew.h"
@@ -63,8 +63,12 @@ static int find_log_end(const struct copy *copy, tide_lsn *end_lsn)
         tp_wal_survey(&copy->from_log, copy->control.redo_lsn, SURVEY_PATIENCE_BYTES, &survey);
     if (error || (error = tp_store_open_reader(&copy->from_log, copy->control.redo_lsn, &reader)))
         return error;
+    /* A busy primary could keep ahead of the reader for ever. The survey came after the files were
+     * copied, and can have missed only a segment that was being renamed. */
+    tide_lsn enough_lsn =
+        MAX(survey.written_lsn, copy->control.redo_lsn) + 2 * (tide_lsn)copy->control.segment_bytes;
     const tide_wal_record *record;
-    while (!(error = tide_wal_read(reader, &record)) && record)
+    while (!(error = tide_wal_read(reader, &record)) && record && record->end_lsn < enough_lsn)
         continue;
     tide_wal_end end;
     tide_wal_reader_get_end(reader, &end);

@@ -376,6 +376,25 @@ TEST_ROUNDS(a_database_may_be_dropped_during_a_copy, 3)
     fixture_end(&fixture);
 }
 
+/* The second listing of the log is its reader's, after the survey's. */
+TEST(a_copy_does_not_chase_a_primary_that_outruns_it)
+{
+    start();
+    struct sim_watch *pause =
+        SIM_RULE(fixture.disk, .calls = SIM_LIST, .path = WAL_DIR, .skip = 1, .pauses = true);
+    struct task *copier = task_start(copy_to_late, NULL);
+    sim_watch_await(pause, 1);
+    work(8);
+    sim_watch_remove(pause);
+    EXPECT_OK(task_finish(copier));
+    EXPECT(count_segments(fixture.pool.io, "/late/pg_wal") < 6);
+
+    EXPECT_OK(tide_standby_open("/late", WAL_DIR, &fixture.standby, &standby));
+    fail_over();
+    EXPECT_EQUAL(read_counter(rel, 0), 9);
+    fixture_end(&fixture);
+}
+
 TEST(mistaken_directories_and_names_are_refused)
 {
     start();
@@ -422,10 +441,11 @@ TEST(mistaken_directories_and_names_are_refused)
 static struct model model;
 static _Atomic bool is_copy_done;
 
+/* The bound is for a busy machine, where each of the copy's yields lasts a time slice. */
 static void *step_until_copied(void *argument)
 {
     (void)argument;
-    while (!is_copy_done)
+    for (unsigned left = 2000; left && !is_copy_done; left--)
         EXPECT_OK(model_step(&model, fixture.store));
     return NULL;
 }
