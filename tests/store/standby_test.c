@@ -501,9 +501,10 @@ TEST_ROUNDS(a_chain_of_failovers_loses_no_commit, 6)
         snprintf(dir, sizeof dirs[0], "/standby%u", left);
         copy_while_it_runs(dir);
         tide_store *promoted;
-        for (;;) {
+        /* The cuts come later each time, or a long recovery would never get to its end. */
+        for (unsigned calls = 400;; calls += calls / 8) {
             struct sim_watch *cut = SIM_RULE(fixture.disk, .calls = SIM_CHANGES, .cuts_power = true,
-                                             .skip = random_below(&random, 400));
+                                             .skip = random_below(&random, calls));
             int error = follow_and_take_over(dir, &random, &promoted);
             sim_watch_remove(cut);
             if (!error && sim_disk_has_power(fixture.disk))
