@@ -254,6 +254,8 @@ static int apply_tablespace(const struct engine_setup *setup, const tide_wal_rec
     if (fields.is_overrun ||
         (record->info == TABLESPACE_CREATE && !memchr(location, 0, fields_left(&fields))))
         return tide_fail(-EBADMSG, "its data is cut short");
+    if (record->info == TABLESPACE_CREATE && *location && *location != '/')
+        return tide_fail(-EBADMSG, "its location is not an absolute path");
 
     struct tablespace tablespace = {.setup = setup};
     int result =

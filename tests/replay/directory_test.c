@@ -211,6 +211,13 @@ TEST(in_place_a_tablespace_is_a_link_until_it_is_dropped)
     run_shell("cd '%s' && test ! -L db/pg_tblspc/71 && rmdir outside/new", scratch_path(""));
 }
 
+TEST(a_tablespace_at_a_relative_location_is_damage)
+{
+    struct fake *fake = with_one_change(fake_cluster());
+    append_tablespace(fake, 71, "somewhere");
+    EXPECT_ERROR(fake_replay(fake), -EBADMSG, "not an absolute path");
+}
+
 TEST(only_the_owner_may_replay_in_place)
 {
     struct fake *fake = with_one_change(fake_cluster_on_disk());
