@@ -22,16 +22,12 @@ static int refuse_other_recoveries(const tide_io *io, const char *dir,
     };
     for (size_t i = 0; i < LENGTH_OF(signs); i++) {
         char path[PATH_MAX];
-        tide_file_info info;
-        int result = tp_path(path, "%s/%s", dir, signs[i].file);
-        if (result < 0)
-            return result;
-        result = io->stat(io->context, path, &info);
-        if (result == 0)
+        int exists = tp_path(path, "%s/%s", dir, signs[i].file) ?: tp_path_exists(io, path);
+        if (exists < 0)
+            return exists;
+        if (exists)
             return tide_fail(-ENOTSUP, "%s is %s (it has %s); replay does only crash recovery", dir,
                              signs[i].meaning, signs[i].file);
-        if (result != -ENOENT)
-            return tp_fail_errno(result, "cannot look for %s", path);
     }
     bool is_backup = control->backup_start_lsn || control->needs_backup_end;
     if (is_backup || control->state == PG_IN_ARCHIVE_RECOVERY ||

@@ -32,13 +32,10 @@ struct copy {
 /* The log and the control file come later. A folder with a log is another store, or this copy. */
 static int is_omitted(const tide_io *io, const char *path, const char *name, bool is_directory)
 {
-    char log_path[PATH_MAX];
     if (strcmp(name, STORE_WAL_FOLDER) == 0 ||
         strncmp(name, STORE_CONTROL_FILE, strlen(STORE_CONTROL_FILE)) == 0)
         return 1;
-    if (!is_directory)
-        return 0;
-    return tp_path(log_path, "%s/" STORE_WAL_FOLDER, path) ?: tp_path_exists(io, log_path);
+    return is_directory ? tp_store_has_log(io, path) : 0;
 }
 
 /* What goes meanwhile was truncated or dropped, and the log says so. */

@@ -65,11 +65,8 @@ static int stop_at_first(void *argument, tide_relid id)
 /* The control file comes first. What follows is the recovery of a store with an empty log. */
 static int create_control(tide_store *store)
 {
-    char path[PATH_MAX];
-    int result =
-        tp_path(path, "%s/" STORE_WAL_FOLDER, store->dir) ?: tp_path_exists(&store->io, path);
-    if (result == 0)
-        result = tide_pool_list_relations(store->pool, stop_at_first, NULL);
+    int result = tp_store_has_log(&store->io, store->dir)
+                     ?: tide_pool_list_relations(store->pool, stop_at_first, NULL);
     if (result < 0)
         return result;
     if (result)

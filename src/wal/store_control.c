@@ -61,6 +61,12 @@ int tp_store_control_write(const tide_io *io, const char *dir, const struct stor
     return error ? error : tp_file_replace(io, path, &file, sizeof file, should_sync);
 }
 
+int tp_store_has_log(const tide_io *io, const char *dir)
+{
+    char path[PATH_MAX];
+    return tp_path(path, "%s/" STORE_WAL_FOLDER, dir) ?: tp_path_exists(io, path);
+}
+
 int tp_store_wal_folder(const tide_io *io, const char *dir, const struct store_control *control,
                         bool should_sync, struct wal_folder *out)
 {

@@ -38,4 +38,7 @@ int tp_store_wal_folder(const tide_io *io, const char *dir, const struct store_c
 int tp_store_settle_log(const tide_io *io, const char *dir, const struct store_control *control,
                         bool should_sync, tide_lsn *durable_lsn);
 
+/* Whether a directory has a store's log folder: 1 or 0, or an error. */
+int tp_store_has_log(const tide_io *io, const char *dir);
+
 #endif
