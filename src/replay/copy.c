@@ -7,17 +7,22 @@
 #include <string.h>
 
 #define CHUNK_BYTES ((size_t)256 << 10)
+/* The seam cannot say that two paths name one folder, so a circle shows only by its length. */
+#define MAX_NESTED_LINKS 8U
+#define NO_ENTRY         SIZE_MAX
 
 struct entry {
     char *name; /* Relative to the top, after a slash; empty for the top itself. */
     tide_file_info info;
+    unsigned link_count;  /* Of links to folders in its name. */
+    size_t next_unlisted; /* Chains the folders that are still to be listed, newest first. */
 };
 
 struct copier {
     const struct tree_copy *copy;
     struct entry *entries; /* Each folder comes before what it holds. */
     size_t count, capacity;
-    const char *listed_name;
+    size_t listed, first_unlisted;
     uint64_t total_bytes;
     _Atomic uint64_t done_bytes;
     pthread_t caller;
@@ -34,26 +39,30 @@ static bool has_just_gone(const struct tree_copy *copy, int result)
 }
 
 /* Gives 1 or 0, or an error. */
-static int is_omitted(const struct tree_copy *copy, const char *path, bool is_directory)
+static int is_omitted(const struct tree_copy *copy, const char *path, const char *name,
+                      bool is_directory)
 {
-    const char *name = strrchr(path, '/') + 1;
-    if (is_directory && strcmp(name, LOST_AND_FOUND) == 0)
+    if (is_directory && strcmp(basename(name), LOST_AND_FOUND) == 0)
         return 1;
     return copy->omits ? copy->omits(copy->io, path, name, is_directory) : 0;
 }
 
-static int add_entry(struct copier *copier, const char *name)
+/* `link_count` is what the entry has if it proves to be a folder. */
+static int add_entry(struct copier *copier, const char *name, unsigned link_count)
 {
     const struct tree_copy *copy = copier->copy;
     char path[PATH_MAX];
-    struct entry entry;
+    struct entry entry = {.link_count = link_count, .next_unlisted = copier->first_unlisted};
     int result = tp_path(path, "%s%s", copy->from, name);
     if (result == 0 && (result = copy->io->stat(copy->io->context, path, &entry.info)) < 0)
         return has_just_gone(copy, result) ? 0 : tp_fail_errno(result, "cannot copy %s", path);
     if (result == 0 && *name)
-        result = is_omitted(copy, path, entry.info.is_directory);
+        result = is_omitted(copy, path, name, entry.info.is_directory);
     if (result)
         return MIN(result, 0);
+    if (entry.info.is_directory && link_count > MAX_NESTED_LINKS)
+        return tide_fail(-ELOOP, "links lead in a circle, or over %u deep: cannot copy %s",
+                         MAX_NESTED_LINKS, path);
     struct entry *entries =
         tp_grow(copier->entries, &copier->capacity, copier->count + 1, sizeof *entries);
     if (!entries)
@@ -63,31 +72,37 @@ static int add_entry(struct copier *copier, const char *name)
     if (!entry.name)
         return -ENOMEM;
     memcpy(entry.name, name, strlen(name) + 1);
+    if (entry.info.is_directory)
+        copier->first_unlisted = copier->count;
+    else
+        copier->total_bytes += entry.info.bytes;
     entries[copier->count++] = entry;
-    copier->total_bytes += entry.info.is_directory ? 0 : entry.info.bytes;
     return 0;
 }
 
 /* A visitor's own failure comes back negated, to tell it from the listing's. */
 static int add_listed(void *argument, const char *name, bool is_directory)
 {
-    (void)is_directory;
     struct copier *copier = argument;
+    const struct entry *folder = &copier->entries[copier->listed];
     char relative[PATH_MAX];
-    return -(tp_path(relative, "%s/%s", copier->listed_name, name) ?: add_entry(copier, relative));
+    return -(tp_path(relative, "%s/%s", folder->name, name)
+                 ?: add_entry(copier, relative, folder->link_count + !is_directory));
 }
 
-/* All is listed before anything is made, so a copy inside the original does not copy itself. */
+/* All is listed before anything is made, so a copy inside the original does not copy itself.
+ * Going deep first meets a circle's limit before its branches have multiplied. */
 static int list_tree(struct copier *copier)
 {
     const tide_io *io = copier->copy->io;
-    int result = add_entry(copier, "");
-    for (size_t i = 0; i < copier->count && result == 0; i++) {
+    copier->first_unlisted = NO_ENTRY;
+    int result = add_entry(copier, "", 0);
+    while (result == 0 && copier->first_unlisted != NO_ENTRY) {
         char path[PATH_MAX];
-        if (!copier->entries[i].info.is_directory)
-            continue;
-        copier->listed_name = copier->entries[i].name;
-        if ((result = tp_path(path, "%s%s", copier->copy->from, copier->listed_name)) < 0)
+        copier->listed = copier->first_unlisted;
+        const struct entry *folder = &copier->entries[copier->listed];
+        copier->first_unlisted = folder->next_unlisted;
+        if ((result = tp_path(path, "%s%s", copier->copy->from, folder->name)) < 0)
             break;
         result = io->list(io->context, path, add_listed, copier);
         if (has_just_gone(copier->copy, result))

@@ -11,7 +11,8 @@
 struct tree_copy {
     const tide_io *io;
     const char *from, *to; /* Absolute. `to` is made if it is absent. */
-    /* May be NULL. Gives 1 to leave a file or folder out, 0 to copy it, or an error. */
+    /* May be NULL. Gives 1 to leave a file or folder out, 0 to copy it, or an error. `name` is the
+     * part of `path` after `from`, such as "/base/5". */
     int (*omits)(const tide_io *io, const char *path, const char *name, bool is_directory);
     /* NULL, or a file in the top folder without which nobody takes the tree for whole. It is copied
      * when all others are there. */

@@ -7,6 +7,7 @@
 #include "replay/state.h"
 #include "storage/file.h"
 
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <tidepool/page.h>
 #include <unistd.h>
@@ -129,10 +130,13 @@ static int check_output(const tide_io *io, const char *output)
                : tp_fail_errno(result, "cannot use %s as the output", output);
 }
 
-static int is_server_lock(const tide_io *io, const char *path, const char *name, bool is_directory)
+/* A tablespace's location may hold anything beside its own folder, even the data directory. */
+static int is_omitted(const tide_io *io, const char *path, const char *name, bool is_directory)
 {
     (void)io, (void)path;
-    return !is_directory && strcmp(name, SERVER_LOCK_FILE) == 0;
+    if (fnmatch("/pg_tblspc/*/*", name, FNM_PATHNAME) == 0)
+        return fnmatch("PG_[0-9]*_[0-9]*", basename(name), 0) != 0;
+    return !is_directory && strcmp(basename(name), SERVER_LOCK_FILE) == 0;
 }
 
 /* Makes the output the directory to change. */
@@ -143,7 +147,7 @@ static int make_copy(struct replay *replay)
         .io = replay->setup.io,
         .from = replay->dir,
         .to = output,
-        .omits = is_server_lock,
+        .omits = is_omitted,
         .last_name = replay->origin.label_name,
         .threads = replay->setup.threads,
         .should_sync = !replay->setup.no_sync,

@@ -32,6 +32,7 @@ struct copy {
 /* The log and the control file come later. A folder with a log is another store, or this copy. */
 static int is_omitted(const tide_io *io, const char *path, const char *name, bool is_directory)
 {
+    name = basename(name);
     if (strcmp(name, STORE_WAL_FOLDER) == 0 ||
         strncmp(name, STORE_CONTROL_FILE, strlen(STORE_CONTROL_FILE)) == 0)
         return 1;

@@ -198,6 +198,28 @@ TEST(nothing_is_written_through_a_link_into_the_original)
         EXPECT_EQUAL(mark_in(fake, fake->options.output, pages[i]), 2);
 }
 
+TEST(a_tablespace_may_lie_around_the_directory_that_is_copied)
+{
+    tide_page_id pages[2];
+    struct fake *fake = cluster_with_links(pages);
+    run_shell("cd '%s' && mv outside/old/PG_* . && ln -sfn ../.. db/pg_tblspc/70",
+              scratch_path(""));
+    fake->options.output = scratch_path("copy");
+    EXPECT_OK(tide_replay(fake->dir, &fake->options, NULL));
+    EXPECT_EQUAL(mark_in(fake, fake->options.output, pages[0]), 2);
+    run_shell("test \"$(ls '%s')\" = PG_18_202506291", scratch_path("copy/pg_tblspc/70"));
+}
+
+/* Level by level, these would make 20^8 folders before any path had too many links. */
+TEST(a_circle_of_links_is_refused_before_anything_is_copied)
+{
+    struct fake *fake = with_one_change(fake_cluster_on_disk());
+    run_shell("cd '%s' && for n in $(seq 20); do ln -s .. base/up$n; done", fake->dir);
+    fake->options.output = scratch_path("copy");
+    EXPECT_ERROR(fake_replay(fake), -ELOOP, "links lead in a circle");
+    EXPECT(access(fake->options.output, F_OK) != 0);
+}
+
 TEST(in_place_a_tablespace_is_a_link_until_it_is_dropped)
 {
     tide_page_id pages[2];
