@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define SECONDS_FROM_1970_TO_2000 946684800
-
 int tp_store_open_reader(const struct wal_folder *folder, tide_lsn lsn, tide_wal_reader **out)
 {
     tide_wal_reader_options options = TIDE_WAL_READER_OPTIONS_INIT;
@@ -135,12 +133,9 @@ int tp_store_log_sizes(tide_store *store)
 
 int tp_store_log_end_of_recovery(tide_store *store, uint32_t previous_timeline)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     struct wal_end_of_recovery record;
     memset(&record, 0, sizeof record); /* Its padding is logged too. */
-    record.time_microseconds =
-        (now.tv_sec - SECONDS_FROM_1970_TO_2000) * 1000000 + now.tv_nsec / 1000;
+    record.time_microseconds = wal_time_now();
     record.timeline = store->writer->timeline;
     record.previous_timeline = previous_timeline;
     record.wal_level = WAL_LEVEL_REPLICA;

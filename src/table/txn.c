@@ -7,9 +7,6 @@
 #include "wal/format.h"
 
 #include <string.h>
-#include <time.h>
-
-#define SECONDS_FROM_1970_TO_2000 946684800
 
 static int log_without_pages(tide_tables *tables, unsigned manager, unsigned info, uint32_t xid,
                              const void *data, size_t bytes, tide_lsn *lsn)
@@ -156,9 +153,7 @@ int tp_txn_assign_xid(tide_txn *txn)
 
 static int record_outcome(tide_txn *txn, enum xact_status status, tide_lsn *lsn)
 {
-    struct timespec now;
-    (void)clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    int64_t microseconds = (now.tv_sec - SECONDS_FROM_1970_TO_2000) * 1000000 + now.tv_nsec / 1000;
+    int64_t microseconds = wal_time_now();
     unsigned info = status == XACT_COMMITTED ? TRANSACTION_COMMIT : TRANSACTION_ABORT;
 
     struct xact_log *xacts = txn->tables->xacts;

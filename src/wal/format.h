@@ -11,6 +11,7 @@
 
 #include <limits.h>
 #include <tidepool/wal.h>
+#include <time.h>
 
 /* ---- Segments and pages ---- */
 
@@ -176,8 +177,17 @@ struct wal_checkpoint {
 
 static_assert(sizeof(struct wal_checkpoint) == 88, "PostgreSQL's layout");
 
+/* The clock of records: microseconds since 2000. */
+static inline int64_t wal_time_now(void)
+{
+    const int64_t seconds_from_1970_to_2000 = 946684800;
+    struct timespec now;
+    (void)clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return (now.tv_sec - seconds_from_1970_to_2000) * 1000000 + now.tv_nsec / 1000;
+}
+
 struct wal_end_of_recovery {
-    int64_t time_microseconds; /* Since 2000. */
+    int64_t time_microseconds;
     uint32_t timeline;
     uint32_t previous_timeline;
     int32_t wal_level;
