@@ -33,7 +33,7 @@ lib_LTLIBRARIES = libtidepool.la
 libtidepool_la_SOURCES =
 libtidepool_la_LIBADD = libobjects.la
 EXTRA_libtidepool_la_DEPENDENCIES = src/tidepool.map
-libtidepool_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+libtidepool_la_LDFLAGS = -version-info 1:0:1 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/src/tidepool.map
 
 # Vector code, built once for each instruction set: see src/base/isa.h.

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Tidepool], [0.1.0], [], [tidepool])
+AC_INIT([Tidepool], [0.2.0], [], [tidepool])
 AC_CONFIG_SRCDIR([include/tidepool/pool.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])

@@ -82,7 +82,10 @@ static uint64_t scan(void *context)
     tide_scan *scan;
     const tide_row *row;
     uint64_t sum = 0;
-    must(tide_scan_begin(worker->txn, worker->own->table, &scan));
+    if (trial->operation == ROWS_SCAN_IN_PLACE)
+        must(tide_scan_begin_in_place(worker->txn, worker->own->table, &scan));
+    else
+        must(tide_scan_begin(worker->txn, worker->own->table, &scan));
     for (must(tide_scan_next(scan, &row)); row; must(tide_scan_next(scan, &row)))
         sum += *(const uint64_t *)row->data;
     tide_scan_end(scan);

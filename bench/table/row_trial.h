@@ -14,10 +14,21 @@ enum row_operation {
     ROWS_COMMIT, /* Insert, with a transaction for each row. */
     ROWS_BULK_INSERT,
     ROWS_FETCH,
-    ROWS_SCAN, /* Each worker reads the whole table. */
+    ROWS_SCAN,          /* Each worker reads the whole table. */
+    ROWS_SCAN_IN_PLACE, /* PostgreSQL has no other kind. */
     ROWS_UPDATE,
     ROWS_DELETE,
 };
+
+static inline bool is_scan(enum row_operation operation)
+{
+    return operation == ROWS_SCAN || operation == ROWS_SCAN_IN_PLACE;
+}
+
+static inline bool is_reading(enum row_operation operation)
+{
+    return operation == ROWS_FETCH || is_scan(operation);
+}
 
 struct row_place {
     uint32_t block, offset;
@@ -55,7 +66,7 @@ static inline __attribute__((always_inline)) uint64_t
 row_trial_lap(enum row_operation operation, struct row_place *places, uint32_t first, uint32_t end,
               const struct row_side *side, void *context)
 {
-    if (operation == ROWS_SCAN)
+    if (is_scan(operation))
         return side->scan(context);
     uint64_t sum = 0;
     for (uint32_t i = first; i < end; i += operation == ROWS_BULK_INSERT ? BULK_ROWS : 1) {

@@ -162,7 +162,7 @@ Datum rows_work(PG_FUNCTION_ARGS)
     SPI_connect_ext(SPI_OPT_NONATOMIC);
     struct worker *worker = palloc0(sizeof *worker);
     worker->table = PG_GETARG_OID(0);
-    worker->is_writing = trial->operation != ROWS_FETCH && trial->operation != ROWS_SCAN;
+    worker->is_writing = !is_reading(trial->operation);
     form_tuples(worker, trial);
     map_buffers_once();
     if (!row_trial_work(trial, &side, worker))

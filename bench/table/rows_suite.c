@@ -33,15 +33,16 @@ static const struct story {
     struct step {
         const char *name;
         enum row_operation operation;
-    } steps[6];
+    } steps[7];
 } stories[] = {
     {100, 1, {{"insert", ROWS_INSERT}}},
     {100, 1, {{"begin, insert, commit", ROWS_COMMIT}}},
     {100,
-     6,
+     7,
      {{"bulk insert", ROWS_BULK_INSERT},
       {"fetch", ROWS_FETCH},
       {"scan", ROWS_SCAN},
+      {"scan in place", ROWS_SCAN_IN_PLACE},
       {"update off the page", ROWS_UPDATE},
       {"delete", ROWS_DELETE},
       {"vacuum", VACUUM}}},
@@ -84,16 +85,16 @@ static double run_trial(const struct contest *contest, struct row_subject *subje
                         enum row_operation operation, uint32_t workers, struct contents contents,
                         uint32_t least_reads)
 {
-    uint32_t copies = operation == ROWS_SCAN ? workers : 1;
-    bool is_reading = operation == ROWS_SCAN || operation == ROWS_FETCH;
-    uint32_t laps = is_reading ? MAX(least_reads / copies / MAX(contents.rows, 1), 1) : 1;
+    uint32_t copies = is_scan(operation) ? workers : 1;
+    uint32_t laps =
+        is_reading(operation) ? MAX(least_reads / copies / MAX(contents.rows, 1), 1) : 1;
     *contest->trial = (struct row_trial){.operation = operation,
                                          .workers = workers,
                                          .row_bytes = contest->shape->row_bytes,
                                          .row_count = contents.rows,
                                          .laps = laps};
     row_subject_run_trial(subject);
-    check(subject, !is_reading || contest->trial->sum == contents.sum * laps * copies);
+    check(subject, !is_reading(operation) || contest->trial->sum == contents.sum * laps * copies);
     const struct team_clock *clock = &contest->trial->clock;
     return (double)(clock->end_ns - clock->start_ns) / laps / copies / contents.rows;
 }
@@ -118,7 +119,7 @@ static double take_step(const struct contest *contest, struct row_subject *subje
         check(subject, row_subject_vacuum(subject, &ms) == contents->rows);
         return ms * 1e6 / contest->rows;
     }
-    if (operation == ROWS_FETCH || operation == ROWS_SCAN)
+    if (is_reading(operation))
         return run_trial(contest, subject, operation, contest->workers, *contents,
                          bench.is_quick ? 0 : LEAST_READS);
 

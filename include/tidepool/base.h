@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #define TIDE_VERSION_MAJOR 0
-#define TIDE_VERSION_MINOR 1
+#define TIDE_VERSION_MINOR 2
 #define TIDE_VERSION_PATCH 0
 
 /* clang-format off */

@@ -9,8 +9,9 @@
  * with tide_row_fetch(), and name them all to vacuum, which tells them what to forget.
  *
  * Every call is thread-safe, except that closing something must be its last use, and that one
- * thread at a time may use a transaction and its scans. No page stays held between calls. Besides
- * the errors named here, a call can fail as the pool and the log do. */
+ * thread at a time may use a transaction and its scans. No page stays held between calls, unless
+ * you ask for a scan in place. Besides the errors named here, a call can fail as the pool and the
+ * log do. */
 #ifndef TIDEPOOL_TABLE_H
 #define TIDEPOOL_TABLE_H
 
@@ -168,6 +169,11 @@ int tide_row_fetch(tide_txn *txn, tide_table *table, tide_tid tid, void *buffer,
 /* A scan gives the rows in TID order, as the transaction saw them when the scan began, so it does
  * not meet the changes that you make meanwhile. Keep the transaction and the table open. */
 int tide_scan_begin(tide_txn *txn, tide_table *table, tide_scan **out);
+
+/* The same scan with no copying, which is much faster for wide rows. It keeps the current row's
+ * page pinned between calls. That page is not pruned meanwhile, and a vacuum that must freeze it
+ * waits, so do not vacuum the table from the thread that scans it. */
+int tide_scan_begin_in_place(tide_txn *txn, tide_table *table, tide_scan **out);
 
 /* Gives the next row, which is valid until the next call, or NULL at the end. */
 int tide_scan_next(tide_scan *scan, const tide_row **row);

@@ -27,6 +27,12 @@ static ALWAYS_INLINE void prefetch(const void *address)
     __asm__ volatile("");
 }
 
+static ALWAYS_INLINE void prefetch_range(const char *start, const char *end)
+{
+    for (; start < end; start += CACHE_LINE)
+        prefetch(start);
+}
+
 /* -1, 0 or 1, for qsort(). */
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 

@@ -44,6 +44,14 @@ static ALWAYS_INLINE uint32_t locate(const tide_rel *rel, tide_fork fork, uint64
     return index;
 }
 
+/* Where a page is likely to be, for a caller that knows which part of it to prefetch. It holds
+ * nothing, so nothing may be read there. */
+static ALWAYS_INLINE const char *likely_page(const tide_rel *rel, tide_fork fork, uint32_t block)
+{
+    uint32_t index = tag_table_guess(&rel->pool->table, make_tag(rel->first_fork_id + fork, block));
+    return frame_page(rel->pool, index == NO_FRAME ? 0 : index);
+}
+
 static ALWAYS_INLINE bool try_hit(tide_rel *rel, tide_fork fork, uint32_t block, tide_latch latch,
                                   uint32_t index, tide_buf *out)
 {

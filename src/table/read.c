@@ -5,6 +5,7 @@
 #include "access/xact_log.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "pool/buffer.h"
 #include "table/prune.h"
 #include "table/tables.h"
 
@@ -135,6 +136,16 @@ static inline int get_page(tide_table *table, uint32_t block, tide_latch latch, 
 
 /* ---- Fetching ---- */
 
+/* Asks for the places where a new version would go, while the old one is being found. */
+static inline void prefetch_room(const char *page, size_t bytes)
+{
+    const tide_page_header *header = tide_page_head(page);
+    prefetch(page + header->lower);
+    if (header->lower + bytes <= header->upper)
+        prefetch_range(page + (header->upper - bytes) / CACHE_LINE * CACHE_LINE,
+                       page + header->upper);
+}
+
 int tp_row_find(tide_txn *txn, tide_table *table, tide_tid tid, tide_latch latch,
                 size_t needed_bytes, tide_buf *buf, struct version *out)
 {
@@ -142,6 +153,8 @@ int tp_row_find(tide_txn *txn, tide_table *table, tide_tid tid, tide_latch latch
         check_same_store(txn, table) ?: get_page(table, tid.block, latch, needed_bytes, buf);
     if (UNLIKELY(error && error != -ERANGE))
         return error;
+    if (!error && needed_bytes > 0)
+        prefetch_room(buf->page, needed_bytes);
     int found = 0;
     if (!error && tide_page_has_slot(buf->page, tid.offset))
         found = find_version(txn, ANY_COMMAND, buf->page, tid.offset, out);
@@ -179,11 +192,14 @@ struct tide_scan {
     uint32_t command;
     uint32_t next_block, end_block; /* Rows on later pages are too new to see. */
     const tide_row *next_row, *end_row;
+    /* Rows point into the page that `buf` pins, or else into a copy. */
+    bool is_in_place;
+    tide_buf buf;
     tide_row rows[TIDE_HEAP_MAX_SLOTS];
-    _Alignas(CACHE_LINE) uint8_t page[TIDE_PAGE_BYTES]; /* A copy, which `rows` point into. */
+    _Alignas(CACHE_LINE) uint8_t copy[TIDE_PAGE_BYTES];
 };
 
-int tide_scan_begin(tide_txn *txn, tide_table *table, tide_scan **out)
+static int begin_scan(tide_txn *txn, tide_table *table, bool is_in_place, tide_scan **out)
 {
     uint32_t nblocks;
     *out = NULL;
@@ -206,48 +222,88 @@ int tide_scan_begin(tide_txn *txn, tide_table *table, tide_scan **out)
     scan->next_block = 0;
     scan->end_block = nblocks;
     scan->next_row = scan->end_row = scan->rows;
+    scan->is_in_place = is_in_place;
+    scan->buf.page = NULL;
     *out = scan;
     return 0;
 }
 
-/* This runs under the latch, since only that keeps vacuum from letting pg_xact forget the ids. */
+int tide_scan_begin(tide_txn *txn, tide_table *table, tide_scan **out)
+{
+    return begin_scan(txn, table, false, out);
+}
+
+int tide_scan_begin_in_place(tide_txn *txn, tide_table *table, tide_scan **out)
+{
+    return begin_scan(txn, table, true, out);
+}
+
+/* Neighbouring pages tend to have their rows in the same places. So each row of one page asks for
+ * its place in the next, and the wait for memory overlaps the work. */
+static ALWAYS_INLINE void prefetch_alike(const char *next_page, tide_lp lp, bool wants_whole_row)
+{
+    const char *row = next_page + tide_lp_position(lp);
+    prefetch(row);
+    prefetch(row + CACHE_LINE);
+    if (UNLIKELY(tide_lp_bytes(lp) > 2 * CACHE_LINE) && wants_whole_row)
+        prefetch_range(row + 2 * CACHE_LINE, row + tide_lp_bytes(lp));
+}
+
+/* This runs under the latch, since only that keeps vacuum from letting pg_xact forget the ids.
+ * Returns how many rows there are, or an error. */
 static int list_rows(tide_scan *scan, const void *page, uint32_t block)
 {
     unsigned slot_count = tide_page_slot_count(page);
     if (slot_count > TIDE_HEAP_MAX_SLOTS)
-        return fail_chain(slot_count);
-    memcpy(scan->page, page, TIDE_PAGE_BYTES);
+        return tp_fail_at(fail_chain(slot_count), &scan->table->relation, block);
     tide_txn *txn = scan->txn;
     uint32_t command = scan->command;
+    bool will_copy = !scan->is_in_place;
     tide_row *row = scan->rows;
+    const char *next_page = likely_page(scan->table->relation.rel, TIDE_FORK_MAIN, block + 1);
+    prefetch_range(next_page, next_page + tide_page_head(page)->lower);
     for (unsigned slot = 1; slot <= slot_count; slot++) {
+        prefetch_alike(next_page, *tide_page_lp(page, slot), will_copy);
         struct version version = {0};
-        int found = find_version(txn, command, scan->page, slot, &version);
+        int found = find_version(txn, command, page, slot, &version);
         if (UNLIKELY(found < 0))
-            return found;
+            return tp_fail_at(found, &scan->table->relation, block);
         if (version.tuple)
             *row++ = (tide_row){
                 version_data(&version), version_data_bytes(&version), {block, (uint16_t)slot}};
     }
-    scan->next_row = scan->rows;
-    scan->end_row = row;
-    return 0;
+    return (int)(row - scan->rows);
+}
+
+/* Lists the next block's rows, and returns as list_rows() does. */
+static int read_page(tide_scan *scan)
+{
+    tide_buf *buf = &scan->buf;
+    int error = get_page(scan->table, scan->next_block, TIDE_LATCH_SHARED, 0, buf);
+    if (error)
+        return error;
+    const void *page =
+        scan->is_in_place ? buf->page : memcpy(scan->copy, buf->page, TIDE_PAGE_BYTES);
+    int count = list_rows(scan, page, buf->block);
+    /* A row's bytes never change, and move only under the cleanup latch. */
+    if (count > 0 && scan->is_in_place && !(error = tide_buf_relatch(buf, TIDE_LATCH_PIN)))
+        return count;
+    tide_buf_release(buf);
+    return error ?: count;
 }
 
 static NEVER_INLINE int next_page_with_rows(tide_scan *scan, const tide_row **row)
 {
     *row = NULL;
+    tide_buf_release(&scan->buf);
     for (; scan->next_row == scan->end_row; scan->next_block++) {
         if (scan->next_block == scan->end_block)
             return 0;
-        tide_buf buf;
-        int error = get_page(scan->table, scan->next_block, TIDE_LATCH_SHARED, 0, &buf);
-        if (error)
-            return error == -ERANGE ? 0 : error;
-        error = list_rows(scan, buf.page, buf.block);
-        tide_buf_release(&buf);
-        if (error)
-            return tp_fail_at(error, &scan->table->relation, scan->next_block);
+        int count = read_page(scan);
+        if (count < 0)
+            return count == -ERANGE ? 0 : count;
+        scan->next_row = scan->rows;
+        scan->end_row = scan->rows + count;
     }
     *row = scan->next_row++;
     return 0;
@@ -267,6 +323,9 @@ int tide_scan_next(tide_scan *scan, const tide_row **row)
 void tide_scan_end(tide_scan *scan)
 {
     ASSERT_OPEN(scan);
+    if (!scan)
+        return;
+    tide_buf_release(&scan->buf);
     NOTE_CLOSED(scan);
     free(scan);
 }

@@ -154,7 +154,7 @@ TEST(a_read_prunes_a_full_page_unless_someone_pins_it)
     db_finish();
 }
 
-TEST_ROUNDS(a_scan_does_not_meet_the_changes_made_during_it, 2)
+TEST_ROUNDS(a_scan_does_not_meet_the_changes_made_during_it, 4)
 {
     enum {
         ROWS = 500
@@ -165,7 +165,7 @@ TEST_ROUNDS(a_scan_does_not_meet_the_changes_made_during_it, 2)
     tide_txn *txn = begin();
     for (int i = 0; i < ROWS; i++)
         tids[i] = insert(txn, i, 50);
-    if (test_round == 1) {
+    if (test_round % 2 == 1) {
         commit(txn);
         txn = begin();
     }
@@ -173,7 +173,8 @@ TEST_ROUNDS(a_scan_does_not_meet_the_changes_made_during_it, 2)
         tide_scan *scan;
         const tide_row *row;
         int64_t sum = 0;
-        EXPECT_OK(tide_scan_begin(txn, db.table, &scan));
+        EXPECT_OK(
+            (test_round < 2 ? tide_scan_begin : tide_scan_begin_in_place)(txn, db.table, &scan));
         for (int i = ROWS - 1; i >= 0; i--) { /* So half are changed ahead of the scan. */
             EXPECT_OK(tide_scan_next(scan, &row));
             sum += value_of(row->data, row->bytes) - base;
@@ -185,6 +186,54 @@ TEST_ROUNDS(a_scan_does_not_meet_the_changes_made_during_it, 2)
         EXPECT(!row && sum == ROWS * (ROWS - 1) / 2);
         tide_scan_end(scan);
     }
+    commit(txn);
+    db_finish();
+}
+
+/* Scans a table whose first page has only just become prunable, and stops at its last row. */
+static const tide_row *stop_on_prunable_page(tide_txn **txn, tide_scan **scan, bool is_in_place)
+{
+    tide_tid tids[8];
+    db_open();
+    load(LENGTH_OF(tids), 2000, tids);
+    tide_txn *older = begin();
+    delete_each(tids, 1, 1);
+    *txn = begin();
+    EXPECT_OK((is_in_place ? tide_scan_begin_in_place : tide_scan_begin)(*txn, db.table, scan));
+    const tide_row *row;
+    for (int i = 1; i <= 3; i++)
+        EXPECT_OK(tide_scan_next(*scan, &row));
+    commit(older);
+    return row;
+}
+
+TEST_ROUNDS(only_a_scan_in_place_holds_its_page_and_only_until_it_moves_on, 2)
+{
+    tide_txn *txn;
+    tide_scan *scan;
+    bool is_in_place = test_round == 1;
+    const tide_row *row = stop_on_prunable_page(&txn, &scan, is_in_place);
+    tide_vacuum_stats stats = vacuum(false);
+    EXPECT(stats.pages_pinned == is_in_place && stats.versions_removed == !is_in_place);
+    EXPECT_EQUAL(value_of(row->data, row->bytes), 3);
+
+    EXPECT_OK(tide_scan_next(scan, &row));
+    EXPECT_EQUAL(vacuum(false).versions_removed, is_in_place);
+    EXPECT_EQUAL(value_of(row->data, row->bytes), 4);
+    tide_scan_end(scan);
+    commit(txn);
+    db_finish();
+}
+
+TEST(a_row_scanned_in_place_outlives_its_table)
+{
+    tide_txn *txn;
+    tide_scan *scan;
+    const tide_row *row = stop_on_prunable_page(&txn, &scan, true);
+    EXPECT_OK(tide_table_drop(db.table));
+    EXPECT_EQUAL(value_of(row->data, row->bytes), 3);
+    EXPECT_ERROR(tide_scan_next(scan, &row), -ESTALE, "dropped");
+    tide_scan_end(scan);
     commit(txn);
     db_finish();
 }

@@ -121,12 +121,14 @@ static void check_own_rows(uint32_t owner)
     commit(txn);
 }
 
-static int sum_by_owner(tide_txn *txn, tide_table *table, int64_t sums[MAX_THREADS])
+static int sum_by_owner(struct member *member, tide_txn *txn, tide_table *table,
+                        int64_t sums[MAX_THREADS])
 {
     tide_scan *scan;
     const tide_row *row;
-    int error = tide_scan_begin(txn, table, &scan);
+    int error = (roll(member, 2) ? tide_scan_begin : tide_scan_begin_in_place)(txn, table, &scan);
     while (!error && !(error = tide_scan_next(scan, &row)) && row) {
+        delay_at("scanned row");
         int64_t value = value_of(row->data, row->bytes);
         sums[value % MAX_THREADS] += value / MAX_THREADS;
     }
@@ -134,12 +136,12 @@ static int sum_by_owner(tide_txn *txn, tide_table *table, int64_t sums[MAX_THREA
     return error;
 }
 
-static void check_sums(void)
+static void check_sums(struct member *member)
 {
     int64_t sums[MAX_THREADS] = {0};
     tide_txn *txn = begin();
     delay_at("snapshot");
-    if (has_worked(sum_by_owner(txn, db.table, sums)))
+    if (has_worked(sum_by_owner(member, txn, db.table, sums)))
         for (uint32_t owner = 0; owner < threads; owner++)
             EXPECT_EQUAL(sums[owner], SUM);
     commit(txn);
@@ -175,8 +177,8 @@ static int use_side_table(struct member *member, tide_table *table)
     int64_t sums[MAX_THREADS] = {0};
     make_row(data, 0, sizeof data);
     tide_txn *txn = begin();
-    int error =
-        tide_row_insert(txn, table, data, sizeof data, NULL) ?: sum_by_owner(txn, table, sums);
+    int error = tide_row_insert(txn, table, data, sizeof data, NULL)
+                    ?: sum_by_owner(member, txn, table, sums);
     commit(txn);
     if (error)
         return error;
@@ -205,7 +207,7 @@ static void take_step(struct member *member)
     else if (choice < 67)
         check_own_rows(member->number);
     else if (choice < 74)
-        check_sums();
+        check_sums(member);
     else if (choice < 82)
         run_vacuum(member);
     else if (choice < 88)
