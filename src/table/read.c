@@ -5,7 +5,7 @@
 #include "access/xact_log.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "pool/buffer.h"
+#include "table/look_ahead.h"
 #include "table/prune.h"
 #include "table/tables.h"
 
@@ -238,17 +238,6 @@ int tide_scan_begin_in_place(tide_txn *txn, tide_table *table, tide_scan **out)
     return begin_scan(txn, table, true, out);
 }
 
-/* Neighbouring pages tend to have their rows in the same places. So each row of one page asks for
- * its place in the next, and the wait for memory overlaps the work. */
-static ALWAYS_INLINE void prefetch_alike(const char *next_page, tide_lp lp, bool wants_whole_row)
-{
-    const char *row = next_page + tide_lp_position(lp);
-    prefetch(row);
-    prefetch(row + CACHE_LINE);
-    if (UNLIKELY(tide_lp_bytes(lp) > 2 * CACHE_LINE) && wants_whole_row)
-        prefetch_range(row + 2 * CACHE_LINE, row + tide_lp_bytes(lp));
-}
-
 /* This runs under the latch, since only that keeps vacuum from letting pg_xact forget the ids.
  * Returns how many rows there are, or an error. */
 static int list_rows(tide_scan *scan, const void *page, uint32_t block)
@@ -260,10 +249,9 @@ static int list_rows(tide_scan *scan, const void *page, uint32_t block)
     uint32_t command = scan->command;
     bool will_copy = !scan->is_in_place;
     tide_row *row = scan->rows;
-    const char *next_page = likely_page(scan->table->relation.rel, TIDE_FORK_MAIN, block + 1);
-    prefetch_range(next_page, next_page + tide_page_head(page)->lower);
+    const char *next_page = look_ahead(scan->table->relation.rel, block, page);
     for (unsigned slot = 1; slot <= slot_count; slot++) {
-        prefetch_alike(next_page, *tide_page_lp(page, slot), will_copy);
+        look_ahead_to_row(next_page, *tide_page_lp(page, slot), will_copy);
         struct version version = {0};
         int found = find_version(txn, command, page, slot, &version);
         if (UNLIKELY(found < 0))

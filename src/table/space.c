@@ -64,16 +64,16 @@ static inline int try_page(tide_table *table, uint32_t block, size_t needed_byte
     return fits ? UNAVAILABLE : tp_fsm_set(table->relation.rel, block, (unsigned)room) ?: TOO_FULL;
 }
 
-/* Each extension costs a record and a system call, so a larger table grows in larger steps. */
-static int take_spare(tide_table *table, uint32_t *block)
+/* Each extension costs a record and a system call, so a larger table or load takes larger steps. */
+static int take_spare(tide_table *table, size_t coming_bytes, uint32_t *block)
 {
     int error = 0;
     lock_acquire(&table->growth_lock);
     if (table->next_spare == table->spares_end) {
         uint32_t nblocks = 0;
         error = tide_rel_nblocks(table->relation.rel, TIDE_FORK_MAIN, &nblocks);
-        uint32_t step =
-            MAX(MIN(MIN(nblocks / 16, MAX_GROWTH_BLOCKS), TIDE_MAX_BLOCKS - nblocks), 1);
+        size_t wanted = MIN(MAX(nblocks / 16, coming_bytes / TIDE_PAGE_BYTES), MAX_GROWTH_BLOCKS);
+        uint32_t step = (uint32_t)MAX(MIN(wanted, TIDE_MAX_BLOCKS - nblocks), 1);
         if (!error)
             error = tide_rel_extend(table->relation.rel, TIDE_FORK_MAIN, step, &nblocks);
         if (!error) {
@@ -88,8 +88,8 @@ static int take_spare(tide_table *table, uint32_t *block)
 }
 
 /* Tries the pages that the map offers, then the last, then new ones. */
-static NEVER_INLINE int search(tide_table *table, size_t needed_bytes, const tide_buf *held,
-                               bool is_first_insert, tide_buf *out)
+static NEVER_INLINE int search(tide_table *table, size_t needed_bytes, size_t coming_bytes,
+                               const tide_buf *held, bool is_first_insert, tide_buf *out)
 {
     uint32_t block;
     int result = TOO_FULL;
@@ -107,11 +107,13 @@ static NEVER_INLINE int search(tide_table *table, size_t needed_bytes, const tid
         tide_rel_nblocks(table->relation.rel, TIDE_FORK_MAIN, &block) == 0 && block > 0)
         result = try_page(table, block - 1, needed_bytes, held, out);
     while (result > ACCEPTED)
-        result = take_spare(table, &block) ?: try_page(table, block, needed_bytes, held, out);
+        result = take_spare(table, coming_bytes, &block)
+                     ?: try_page(table, block, needed_bytes, held, out);
     return result;
 }
 
-int tp_space_find(tide_table *table, size_t tuple_bytes, const tide_buf *held, tide_buf *out)
+int tp_space_find(tide_table *table, size_t tuple_bytes, size_t coming_bytes, const tide_buf *held,
+                  tide_buf *out)
 {
     size_t bytes = TIDE_PAGE_ALIGN(tuple_bytes);
     size_t needed_bytes = MIN(bytes + table_reserve_bytes(table), MAX(bytes, NEARLY_EMPTY_BYTES));
@@ -123,7 +125,7 @@ int tp_space_find(tide_table *table, size_t tuple_bytes, const tide_buf *held, t
         return 0;
     /* Start again if vacuum cut a page of the map from under us. */
     while (result > ACCEPTED || tp_space_explain(table, result) == -ERANGE)
-        result = search(table, needed_bytes, held, block == NO_BLOCK, out);
+        result = search(table, needed_bytes, coming_bytes, held, block == NO_BLOCK, out);
     if (result == ACCEPTED)
         atomic_store_explicit(lane, out->block, memory_order_relaxed);
     return result;

@@ -168,9 +168,11 @@ static inline size_t heap_page_room(const void *page)
     return tide_page_is_new(page) ? MAX_TUPLE_BYTES : tide_page_heap_free_space(page);
 }
 
-/* Latches a page that can take a tuple and keep the table's reserve. It may be new. `held` is NULL,
- * or a page that the caller has latched, and which will not do. */
-int tp_space_find(tide_table *table, size_t tuple_bytes, const tide_buf *held, tide_buf *out);
+/* Latches a page that can take a tuple and keep the table's reserve. It may be new. A bulk insert
+ * says in `coming_bytes` how much it has left. `held` is NULL, or a page that the caller has
+ * latched, and which will not do. */
+int tp_space_find(tide_table *table, size_t tuple_bytes, size_t coming_bytes, const tide_buf *held,
+                  tide_buf *out);
 
 /* A page that vacuum has cut can fail with -ESTALE, as one of a dropped table does. This turns
  * the first case into -ERANGE, and passes other errors through. */

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "table/look_ahead.h"
 #include "table/prune.h"
 
 #include <sched.h>
@@ -201,6 +202,13 @@ static void count_page(tide_vacuum_run *run, const struct prune_result *result)
         run->oldest_xid = result->oldest_xid;
 }
 
+static void prefetch_next_page(const tide_vacuum_run *run, const tide_buf *buf)
+{
+    const char *next_page = look_ahead(run->relation->rel, buf->block, buf->page);
+    for (unsigned slot = 1; slot <= tide_page_slot_count(buf->page); slot++)
+        look_ahead_to_row(next_page, *tide_page_lp(buf->page, slot), false);
+}
+
 static int prune_page(tide_vacuum_run *run, uint32_t block)
 {
     tide_buf buf;
@@ -217,6 +225,7 @@ static int prune_page(tide_vacuum_run *run, uint32_t block)
     struct prune_result result;
     result.dead_count = result.visibility = 0;
     if (!tide_page_is_new(buf.page)) {
+        prefetch_next_page(run, &buf);
         error = tp_prune(run->relation, &buf, &run->rules, &result);
         if (!error)
             count_page(run, &result);

@@ -87,7 +87,7 @@ int tide_row_insert(tide_txn *txn, tide_table *table, const void *data, size_t b
     tide_buf buf;
     int error = check_write(txn, table, bytes) ?: txn_prepare_write(txn);
     if (!error)
-        error = tp_space_find(table, HEADER_BYTES + bytes, NULL, &buf);
+        error = tp_space_find(table, HEADER_BYTES + bytes, 0, NULL, &buf);
     if (error)
         return error;
     const tide_buf *visible = if_all_visible(&buf);
@@ -108,6 +108,11 @@ int tide_row_insert(tide_txn *txn, tide_table *table, const void *data, size_t b
     return error;
 }
 
+static inline size_t bytes_on_page(size_t row_bytes)
+{
+    return TIDE_PAGE_ALIGN(HEADER_BYTES + row_bytes) + sizeof(tide_lp);
+}
+
 /* Puts in the first row, which fits, and as many more as do. Returns how many, or an error. */
 static int fill_page(tide_txn *txn, tide_table *table, tide_buf *buf, tide_row *rows, size_t count)
 {
@@ -124,7 +129,7 @@ static int fill_page(tide_txn *txn, tide_table *table, tide_buf *buf, tide_row *
     unsigned added = 0;
     for (unsigned slot = 0; added < count && slot < TIDE_HEAP_MAX_SLOTS; added++) {
         size_t bytes = rows[added].bytes;
-        size_t needed = TIDE_PAGE_ALIGN(HEADER_BYTES + bytes) + sizeof(tide_lp);
+        size_t needed = bytes_on_page(bytes);
         if (added > 0 && needed + reserve > room)
             break;
         slot = next_free_slot(buf->page, slot);
@@ -154,22 +159,25 @@ static int fill_page(tide_txn *txn, tide_table *table, tide_buf *buf, tide_row *
 
 int tide_row_insert_many(tide_txn *txn, tide_table *table, tide_row *rows, size_t count)
 {
-    size_t longest = 0;
-    for (size_t i = 0; i < count; i++)
+    size_t longest = 0, coming_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
         longest = MAX(longest, rows[i].bytes);
+        coming_bytes += bytes_on_page(rows[i].bytes);
+    }
     int error = check_write(txn, table, longest) ?: count > 0 ? txn_prepare_write(txn) : 0;
     for (size_t done = 0; !error && done < count;) {
         tide_buf buf;
-        int result = tp_space_find(table, HEADER_BYTES + rows[done].bytes, NULL, &buf);
+        int result =
+            tp_space_find(table, HEADER_BYTES + rows[done].bytes, coming_bytes, NULL, &buf);
         if (!result)
             result = fill_page(txn, table, &buf, rows + done, count - done);
         tide_buf_release(&buf);
         if (result < 0) {
             error = result;
             txn->must_abort |= done > 0;
-        } else {
-            done += (size_t)result;
         }
+        for (; result > 0; result--)
+            coming_bytes -= bytes_on_page(rows[done++].bytes);
     }
     return error;
 }
@@ -359,7 +367,7 @@ int tide_row_update(tide_txn *txn, tide_table *table, tide_tid *tid, const void 
     } else {
         tide_page_set_flag(victim.buf.page, TIDE_PAGE_FULL, true);
         tide_buf target;
-        error = tp_space_find(table, room, &victim.buf, &target)
+        error = tp_space_find(table, room, 0, &victim.buf, &target)
                     ?: replace(txn, table, &victim, &target, row, has_same_keys, tid);
         tide_buf_release(&target);
     }

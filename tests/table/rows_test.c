@@ -238,10 +238,27 @@ TEST(a_row_scanned_in_place_outlives_its_table)
     db_finish();
 }
 
+TEST(a_bulk_insert_extends_ahead_but_by_no_more_than_it_fills)
+{
+    static uint8_t data[2000];
+    tide_row rows[4 * 20];
+    for (size_t i = 0; i < LENGTH_OF(rows); i++)
+        rows[i] = (tide_row){.data = data, .bytes = sizeof data};
+    db_open();
+    struct sim_watch *growth =
+        SIM_RULE(db.disk, .calls = SIM_ALLOCATE | SIM_RESIZE, .path = "*/5/7", .is_lasting = true);
+    tide_txn *txn = begin();
+    EXPECT_OK(tide_row_insert_many(txn, db.table, rows, LENGTH_OF(rows)));
+    commit(txn);
+    EXPECT_EQUAL(table_pages(), rows[LENGTH_OF(rows) - 1].tid.block + 1);
+    EXPECT(sim_watch_hits(growth) <= 2);
+    db_finish();
+}
+
 TEST(a_bulk_insert_that_stops_half_way_cannot_commit)
 {
     static uint8_t data[4000];
-    tide_row rows[8];
+    tide_row rows[300]; /* More than one extension's worth. */
     for (size_t i = 0; i < LENGTH_OF(rows); i++)
         rows[i] = (tide_row){.data = data, .bytes = sizeof data};
     db_open();
