@@ -27,10 +27,10 @@ static ALWAYS_INLINE void prefetch(const void *address)
     __asm__ volatile("");
 }
 
-static ALWAYS_INLINE void prefetch_range(const char *start, const char *end)
+static ALWAYS_INLINE void prefetch_range(const void *start, size_t bytes)
 {
-    for (; start < end; start += CACHE_LINE)
-        prefetch(start);
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+        prefetch((const char *)start + offset);
 }
 
 /* -1, 0 or 1, for qsort(). */

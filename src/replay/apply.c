@@ -44,7 +44,7 @@ static int latch_page(struct page_visit *visit, enum page_need need)
     tide_latch latch = TIDE_LATCH_EXCLUSIVE | (need == NEEDS_NOTHING ? TIDE_LATCH_OVERWRITE : 0);
     int result = tide_buf_get(visit->rel, visit->id.fork, visit->id.block, latch, &visit->buf);
     if (result == 0 && visit->is_busy)
-        prefetch_lines(visit->buf.page, TIDE_PAGE_BYTES / CACHE_LINE);
+        prefetch_range(visit->buf.page, TIDE_PAGE_BYTES);
     return result == -ERANGE ? -ENODATA : result;
 }
 
@@ -148,7 +148,7 @@ static int visit_page(struct page_visit *visit, const struct batch *batch,
     const struct kind_time *times = visit->engine->times;
     int result = 0;
     for (size_t i = page->first_change; i < page->first_change + page->change_count; i++) {
-        prefetch_lines(batch_change(batch, i + PREFETCH_CHANGES), 3);
+        prefetch_range(batch_change(batch, i + PREFETCH_CHANGES), 3 * CACHE_LINE);
         const struct queued_change *queued = batch_change(batch, i);
         if (UNLIKELY(atomic_load_explicit(&times[queued->kind].timed_changes,
                                           memory_order_relaxed) < FULLY_TIMED_CHANGES))

@@ -243,7 +243,7 @@ int tp_batch_add(struct batch *batch, const tide_wal_record *record, record_kind
         struct queued_change *queued =
             (void *)reserve(batch, sizeof *queued + change->main_bytes + change->data_bytes);
         uint8_t *bytes = (uint8_t *)(queued + 1);
-        prefetch_lines(bytes + WRITE_AHEAD_BYTES, 2);
+        prefetch_range(bytes + WRITE_AHEAD_BYTES, 2 * CACHE_LINE);
         *queued = (struct queued_change){*change, (uint32_t)(record->end_lsn - record->lsn), kind};
         queued->change.main = copy_part(bytes, change->main, change->main_bytes);
         queued->change.data =

@@ -150,12 +150,6 @@ struct batch_relation *tp_batch_relation(const struct batch *batch, tide_relid i
 
 int tp_batch_seal(struct batch *batch);
 
-static inline void prefetch_lines(const void *start, size_t lines)
-{
-    for (size_t line = 0; line < lines; line++)
-        prefetch((const char *)start + line * CACHE_LINE);
-}
-
 /* Any place up to this far past the end of `sorted` may be read, and prefetched. */
 #define BATCH_LOOKAHEAD 16
 

@@ -11,7 +11,7 @@
 static ALWAYS_INLINE const char *look_ahead(const tide_rel *rel, uint32_t block, const void *page)
 {
     const char *next_page = likely_page(rel, TIDE_FORK_MAIN, block + 1);
-    prefetch_range(next_page, next_page + tide_page_head(page)->lower);
+    prefetch_range(next_page, tide_page_head(page)->lower);
     return next_page;
 }
 
@@ -22,7 +22,7 @@ static ALWAYS_INLINE void look_ahead_to_row(const char *next_page, tide_lp lp, b
     prefetch(row);
     prefetch(row + CACHE_LINE);
     if (UNLIKELY(tide_lp_bytes(lp) > 2 * CACHE_LINE) && wants_whole_row)
-        prefetch_range(row + 2 * CACHE_LINE, row + tide_lp_bytes(lp));
+        prefetch_range(row + 2 * CACHE_LINE, tide_lp_bytes(lp) - 2 * CACHE_LINE);
 }
 
 #endif

@@ -141,9 +141,10 @@ static inline void prefetch_room(const char *page, size_t bytes)
 {
     const tide_page_header *header = tide_page_head(page);
     prefetch(page + header->lower);
-    if (header->lower + bytes <= header->upper)
-        prefetch_range(page + (header->upper - bytes) / CACHE_LINE * CACHE_LINE,
-                       page + header->upper);
+    if (header->lower + bytes <= header->upper) {
+        size_t start = (header->upper - bytes) / CACHE_LINE * CACHE_LINE;
+        prefetch_range(page + start, header->upper - start);
+    }
 }
 
 int tp_row_find(tide_txn *txn, tide_table *table, tide_tid tid, tide_latch latch,
