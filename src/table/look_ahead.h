@@ -7,10 +7,11 @@
 
 #include <tidepool/page.h>
 
-/* Asks for the line pointers of the page after this one, and returns its likely address. */
-static ALWAYS_INLINE const char *look_ahead(const tide_rel *rel, uint32_t block, const void *page)
+/* Asks for the line pointers of the page to come after `page`, and returns its likely address. */
+static ALWAYS_INLINE const char *look_ahead(const tide_rel *rel, const void *page,
+                                            uint32_t next_block)
 {
-    const char *next_page = likely_page(rel, TIDE_FORK_MAIN, block + 1);
+    const char *next_page = likely_page(rel, TIDE_FORK_MAIN, next_block);
     prefetch_range(next_page, tide_page_head(page)->lower);
     return next_page;
 }

@@ -250,7 +250,7 @@ static int list_rows(tide_scan *scan, const void *page, uint32_t block)
     uint32_t command = scan->command;
     bool will_copy = !scan->is_in_place;
     tide_row *row = scan->rows;
-    const char *next_page = look_ahead(scan->table->relation.rel, block, page);
+    const char *next_page = look_ahead(scan->table->relation.rel, page, block + 1);
     for (unsigned slot = 1; slot <= slot_count; slot++) {
         look_ahead_to_row(next_page, *tide_page_lp(page, slot), will_copy);
         struct version version = {0};

@@ -202,14 +202,14 @@ static void count_page(tide_vacuum_run *run, const struct prune_result *result)
         run->oldest_xid = result->oldest_xid;
 }
 
-static void prefetch_next_page(const tide_vacuum_run *run, const tide_buf *buf)
+static void prefetch_next_page(const tide_vacuum_run *run, const tide_buf *buf, uint32_t next_block)
 {
-    const char *next_page = look_ahead(run->relation->rel, buf->block, buf->page);
+    const char *next_page = look_ahead(run->relation->rel, buf->page, next_block);
     for (unsigned slot = 1; slot <= tide_page_slot_count(buf->page); slot++)
         look_ahead_to_row(next_page, *tide_page_lp(buf->page, slot), false);
 }
 
-static int prune_page(tide_vacuum_run *run, uint32_t block)
+static int prune_page(tide_vacuum_run *run, uint32_t block, uint32_t next_block)
 {
     tide_buf buf;
     int error = get_for_cleanup(run, block, &buf);
@@ -225,7 +225,7 @@ static int prune_page(tide_vacuum_run *run, uint32_t block)
     struct prune_result result;
     result.dead_count = result.visibility = 0;
     if (!tide_page_is_new(buf.page)) {
-        prefetch_next_page(run, &buf);
+        prefetch_next_page(run, &buf, next_block);
         error = tp_prune(run->relation, &buf, &run->rules, &result);
         if (!error)
             count_page(run, &result);
@@ -272,7 +272,7 @@ static int prune_table(tide_vacuum_run *run)
             return count;
         tide_buf_preload(run->relation->rel, TIDE_FORK_MAIN, blocks, (size_t)count);
         for (int i = 0; !error && i < count; i++)
-            error = prune_page(run, blocks[i]);
+            error = prune_page(run, blocks[i], i + 1 < count ? blocks[i + 1] : next);
     }
     return error;
 }
