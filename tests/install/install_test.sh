@@ -37,10 +37,10 @@ the_manual_is_installed() {
 }
 
 the_shared_library_exports_its_api_alone_and_versioned() {
-    nm -D --defined-only "$libdir/libtidepool.so" | awk '$2 != "A" { print $3 }' >exported
-    diff <(declared_functions "$headers"/*.h) <(sed -E 's/@@TIDEPOOL_[0-9.]+$//' exported | sort)
-    expect_equal "$(grep -v @@ exported)" ''
-    grep -qx tide_buf_get@@TIDEPOOL_0.1 exported
+    declared_functions "$headers"/*.h |
+        sed 's/^tide_scan_begin_in_place$/&@@TIDEPOOL_0.2/; t; s/$/@@TIDEPOOL_0.1/' | sort >declared
+    nm -D --defined-only "$libdir/libtidepool.so" | awk '$2 != "A" { print $3 }' | sort >exported
+    diff declared exported
 }
 
 the_static_library_claims_no_names_but_its_own() {
