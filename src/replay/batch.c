@@ -209,7 +209,8 @@ static NEVER_INLINE int file_changes(struct batch *batch)
 {
     for (size_t i = 0; i < batch->unfiled_count; i++) {
         uint32_t known = batch->slots[first_slot(batch, batch->unfiled[i].id)].index_plus_one;
-        if (LIKELY(known))
+        /* The slot may be another page's, or even a relation's. */
+        if (LIKELY(known && known <= batch->page_count))
             prefetch(&batch->pages[known - 1]);
     }
     const struct unfiled_change *change = batch->unfiled, *end = change + batch->unfiled_count;
