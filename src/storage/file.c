@@ -185,20 +185,25 @@ int tp_ancestors_sync(const tide_io *io, const char *path)
     return error;
 }
 
+/* Cuts the path at its slashes until a folder can be made, then mends the cuts one by one. */
 int tp_directory_make(const tide_io *io, const char *path, bool should_sync)
 {
-    int error = io->make_directory(io->context, path);
-    if (error == -ENOENT) {
-        char parent[PATH_MAX];
-        if ((error = parent_path(parent, path)))
+    char part[PATH_MAX], *slash;
+    int error = tp_path(part, "%s", path);
+    if (error)
+        return error;
+    while ((error = io->make_directory(io->context, part)) == -ENOENT &&
+           (slash = strrchr(part, '/')) && slash != part)
+        *slash = '\0';
+    for (;; error = io->make_directory(io->context, part)) {
+        if (error && error != -EEXIST)
+            return tp_fail_errno(error, "cannot make the directory %s", part);
+        error = should_sync ? sync_name(io, part) : 0;
+        size_t length = strlen(part);
+        if (error || !path[length])
             return error;
-        if (strcmp(parent, path) != 0 && (error = tp_directory_make(io, parent, should_sync)))
-            return error;
-        error = io->make_directory(io->context, path);
+        part[length] = '/';
     }
-    if (error && error != -EEXIST)
-        return tp_fail_errno(error, "cannot make the directory %s", path);
-    return should_sync ? sync_name(io, path) : 0;
 }
 
 struct removal {

@@ -2,6 +2,7 @@
 #include "storage/file.h"
 #include "tests/pool/fixture.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -164,6 +165,41 @@ TEST(a_killed_process_leaves_no_lock)
     open_pool();
     expect_blocks(open_rel(7), 0, 3, 1);
     close_pool();
+}
+
+#define DEEPEST (PATH_MAX / 2 - 1)
+
+/* A disk that has only /d, /d/d and so on, as far as the depth in `context`. */
+static int make_next_level(void *context, const char *path)
+{
+    size_t *depth = context;
+    if (strlen(path) != 2 * (*depth + 1))
+        return -ENOENT;
+    ++*depth;
+    return 0;
+}
+
+static void *make_deepest(void *depth)
+{
+    char path[PATH_MAX] = "";
+    for (size_t level = 0; level < DEEPEST; level++)
+        memcpy(path + 2 * level, "/d", sizeof "/d");
+    tide_io io = {.context = depth, .make_directory = make_next_level};
+    EXPECT_OK(tp_directory_make(&io, path, false));
+    return NULL;
+}
+
+TEST(the_deepest_folder_is_made_on_a_small_stack)
+{
+    size_t depth = 0;
+    pthread_t thread;
+    pthread_attr_t attributes;
+    EXPECT_OK(pthread_attr_init(&attributes));
+    EXPECT_OK(pthread_attr_setstacksize(&attributes, 1 << 20));
+    EXPECT_OK(pthread_create(&thread, &attributes, make_deepest, &depth));
+    EXPECT_OK(pthread_join(thread, NULL));
+    EXPECT_OK(pthread_attr_destroy(&attributes));
+    EXPECT_EQUAL(depth, DEEPEST);
 }
 
 TEST(a_path_may_be_relative_deep_or_odd)
